@@ -1,0 +1,115 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"redrive/migrations"
+)
+
+const (
+	oldestMajor   = 15
+	migrationLock = 0x7265647269766501 // "redrive", 1
+)
+
+// Migrate brings the schema redrive up to date, and refuses one that a newer Redrive has migrated.
+// Processes that start together take turns. An up-to-date schema is only read.
+func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	// Connections of its own, since the lock and the migrations need one each.
+	db := stdlib.OpenDB(*pool.Config().ConnConfig)
+	defer db.Close()
+
+	if err := checkServer(ctx, db); err != nil {
+		return err
+	}
+	lock, err := lockMigrations(ctx, db)
+	if err != nil {
+		return fmt.Errorf("wait for other migrations: %w", err)
+	}
+	defer lock.Rollback()
+
+	if err := createSchema(ctx, db); err != nil {
+		return fmt.Errorf("create the schema redrive: %w", err)
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
+		goose.WithTableName("redrive.migrations"), goose.WithAllowOutofOrder(true))
+	if err != nil {
+		return fmt.Errorf("read migrations: %w", err)
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return fmt.Errorf("read the schema's version: %w", err)
+	}
+	if current > known {
+		return fmt.Errorf("the database's schema is version %d, newer than this Redrive knows (%d); upgrade Redrive", current, known)
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	return nil
+}
+
+func checkServer(ctx context.Context, db *sql.DB) error {
+	var major int
+	var encoding string
+	err := db.QueryRowContext(ctx,
+		`SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')`).Scan(&major, &encoding)
+	switch {
+	case err != nil:
+		return fmt.Errorf("reach the database: %w", err)
+	case major < oldestMajor:
+		return fmt.Errorf("the database is PostgreSQL %d; Redrive needs %d or later", major, oldestMajor)
+	case encoding != "UTF8":
+		return fmt.Errorf("the database's encoding is %s; Redrive needs one created with ENCODING 'UTF8'", encoding)
+	}
+	return nil
+}
+
+// lockMigrations holds the lock in an open transaction, because a session's lock would not
+// survive PgBouncer. Waiters poll, so that they cannot use up a pooler's server connections.
+func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
+	for {
+		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		if err != nil {
+			return nil, err
+		}
+		var locked bool
+		err = tx.QueryRowContext(ctx, `SELECT pg_try_advisory_xact_lock($1::bigint)
+			FROM set_config('idle_in_transaction_session_timeout', '0', true)`, int64(migrationLock)).Scan(&locked)
+		if locked {
+			return tx, nil
+		}
+		_ = tx.Rollback()
+		if err != nil {
+			return nil, err
+		}
+		if err := pause(ctx, 50*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// createSchema looks first: IF NOT EXISTS would demand the right to create even when it exists.
+func createSchema(ctx context.Context, db *sql.DB) error {
+	var exists bool
+	if err := db.QueryRowContext(ctx, `SELECT to_regnamespace('redrive') IS NOT NULL`).Scan(&exists); err != nil || exists {
+		return err
+	}
+	_, err := db.ExecContext(ctx, `CREATE SCHEMA redrive`)
+	return err
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
