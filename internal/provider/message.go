@@ -1,0 +1,93 @@
+package provider
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/sjson"
+)
+
+// Message is a webhook request, as received or as it will be sent.
+type Message struct {
+	Header http.Header
+	Query  string // raw query string; only Twilio signs it
+	Body   []byte
+}
+
+// Reply is an answer to the provider.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+const (
+	contentType = "Content-Type"
+	jsonType    = "application/json"
+	formType    = "application/x-www-form-urlencoded"
+)
+
+func newMessage(mediaType string, body []byte) Message {
+	return Message{Header: http.Header{contentType: {mediaType}}, Body: body}
+}
+
+// keeping returns the body with its content type and the named headers, in canonical form.
+func (m Message) keeping(names ...string) Message {
+	kept := http.Header{}
+	if values, ok := m.Header[contentType]; ok {
+		kept[contentType] = values
+	}
+	for _, name := range names {
+		if values, ok := m.Header[name]; ok {
+			kept[name] = values
+		}
+	}
+	return Message{Header: kept, Body: m.Body}
+}
+
+// withHeader returns a copy with one header set.
+func (m Message) withHeader(name, value string) Message {
+	header := make(http.Header, len(m.Header)+1)
+	maps.Copy(header, m.Header)
+	header.Set(name, value)
+	m.Header = header
+	return m
+}
+
+// withJSON returns a copy whose JSON body has value at path. Every other byte stays as it was.
+func (m Message) withJSON(path string, value []byte) (Message, error) {
+	body, err := sjson.SetRawBytes(withoutBOM(m.Body), path, value)
+	if err != nil {
+		return m, errNotJSON
+	}
+	m.Body = body
+	return m, nil
+}
+
+// withText is withJSON for a string. A body that cannot hold it has no id to replace, and stays.
+func (m Message) withText(path, text string) Message {
+	m, _ = m.withJSON(path, appendQuoted(nil, text))
+	return m
+}
+
+func (m Message) isForm() bool {
+	mediaType, _, _ := strings.Cut(m.Header.Get(contentType), ";")
+	return strings.EqualFold(strings.TrimSpace(mediaType), formType)
+}
+
+// digest identifies a message whose sender gives it no id.
+func (m Message) digest() string {
+	sum := sha256.Sum256(m.Body)
+	return hex.EncodeToString(sum[:16])
+}
+
+// plainJSON is the behaviour most senders share: no handshake, an empty 200, a JSON body.
+type plainJSON struct{}
+
+func (plainJSON) Handshake(Message) (Reply, bool)    { return Reply{}, false }
+func (plainJSON) Acknowledge() Reply                 { return Reply{Status: http.StatusOK} }
+func (plainJSON) Keep(m Message) Message             { return m.keeping() }
+func (plainJSON) Document(m Message) ([]byte, error) { return withoutBOM(m.Body), nil }
