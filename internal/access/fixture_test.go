@@ -44,19 +44,19 @@ emails = ["books@example.com"]
 subjects = ["sub-auditor"]
 
 [sources.billing]
-provider = "github"
+provider = "stripe"
 owner = "Payments"
-secrets = ["source-secret-marker"]
+secrets = ["whsec_0000000000000000000000marker"]
 
 [sources.code]
-provider = "github"
+provider = "stripe"
 owner = "Platform"
-secrets = ["source-secret-marker"]
+secrets = ["whsec_0000000000000000000000marker"]
 
 [[routes]]
 name = "fulfilment"
 source = "billing"
-types = ["push"]
+types = ["invoice.paid"]
 ordering = "independent"
 url = "http://127.0.0.1:9/path-marker?key=query-marker"
 headers = { Authorization = "Bearer header-marker" }

@@ -42,9 +42,9 @@ func newSite(t *testing.T, publicURL, extra string) *site {
 [console]
 url = %q
 [sources.code]
-provider = "github"
+provider = "stripe"
 owner = "Platform"
-secrets = ["a-webhook-secret"]
+secrets = ["whsec_0000000000000000000000000000"]
 %s`, publicURL, extra))
 	must(t, err)
 	v := pgtest.Vault(t, s.pool)
