@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -73,6 +74,22 @@ func ListerOf(s Sender) (Lister, error) {
 	}
 	return nil, errors.New("this provider offers no list of past events")
 }
+
+// listsWithKey marks a sender that would be a Lister if its source had an API key.
+type listsWithKey struct{}
+
+func (listsWithKey) cannotList() error { return ErrNoAPIKey }
+
+func (r ListRequest) wants(eventType string) bool {
+	return len(r.Types) == 0 || slices.ContainsFunc(r.Types, func(pattern string) bool { return MatchType(pattern, eventType) })
+}
+
+// covers compares whole seconds, which is all that some providers record.
+func (r ListRequest) covers(at time.Time) bool {
+	return !r.startsAfter(at) && at.Unix() <= r.To.Unix()
+}
+
+func (r ListRequest) startsAfter(at time.Time) bool { return at.Unix() < r.From.Unix() }
 
 // ErrNoAPIKey is the answer of Probe and ListerOf for a source that has no API key.
 var ErrNoAPIKey = errors.New("the source has no api_key")

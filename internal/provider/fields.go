@@ -71,9 +71,16 @@ func (s *fieldSet) read(doc []byte) (fields, error) {
 	if err := checkJSON(doc); err != nil {
 		return fields{}, err
 	}
-	f := fields{set: s, doc: doc, raws: make([]string, len(s.slots))}
-	s.root.collect(view(doc), f.raws)
+	f := s.find(view(doc))
+	f.doc = doc
 	return f, nil
+}
+
+// find reads the set's paths in part of a document that is known to be valid.
+func (s *fieldSet) find(value gjson.Result) fields {
+	f := fields{set: s, raws: make([]string, len(s.slots))}
+	s.root.collect(value, f.raws)
+	return f
 }
 
 // fields is one document's values at a fieldSet's paths.

@@ -5,9 +5,25 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 )
 
 var errBadForm = errors.New("the body is not a readable form")
+
+// isForm also looks at the body, because senders built on curl label their JSON as a form.
+func (m Message) isForm() bool {
+	mediaType, _, _ := strings.Cut(m.Header.Get(contentType), ";")
+	return strings.EqualFold(strings.TrimSpace(mediaType), formType) && !view(withoutBOM(m.Body)).IsObject()
+}
+
+// withFormField returns a copy whose form has one field set. A body that is no form stays.
+func (m Message) withFormField(name, value string) Message {
+	if form, err := m.form(); err == nil {
+		form.Set(name, value)
+		m.Body = []byte(form.Encode())
+	}
+	return m
+}
 
 func (m Message) form() (url.Values, error) {
 	form, err := url.ParseQuery(string(m.Body))

@@ -35,10 +35,12 @@ func (l location) write(m Message, value string) Message {
 	switch {
 	case l.header != "":
 		return m.withHeader(l.header, value)
-	case len(l.paths) > 0:
-		return m.withText(l.paths[0], value)
+	case len(l.paths) == 0:
+		return m
+	case m.isForm():
+		return m.withFormField(l.paths[0], value)
 	}
-	return m
+	return m.withText(l.paths[0], value)
 }
 
 // layout reads the events of a sender whose envelope the configuration describes.
@@ -53,13 +55,15 @@ type layout struct {
 	fields  *fieldSet
 }
 
-// newLayout takes the names of the scheme's own headers that must never be kept.
-func newLayout(s Settings, signatureHeaders ...string) (*layout, error) {
+// wholeBody is the object_field of a sender that has no envelope.
+const wholeBody = "."
+
+func newLayout(s Settings) (*layout, error) {
 	l := &layout{object: cmp.Or(s.ObjectField, "data")}
-	if !bodyPath.MatchString(l.object) {
-		return nil, &SettingError{"object_field", `must be a dotted path such as "data.order"`}
+	if l.object != wholeBody && !bodyPath.MatchString(l.object) {
+		return nil, &SettingError{"object_field", `must be a dotted path such as "data.order", or "." for the whole body`}
 	}
-	secret := append([]string{"Authorization", "Proxy-Authorization", "Cookie"}, signatureHeaders...)
+	secret := http.CanonicalHeaderKey(strings.TrimSpace(s.SignatureHeader))
 	for _, name := range s.KeepHeaders {
 		if err := l.keep("keep_headers", name, secret); err != nil {
 			return nil, err
@@ -74,7 +78,7 @@ func newLayout(s Settings, signatureHeaders ...string) (*layout, error) {
 		{"type_field", s.TypeField, &l.eventType, []string{"type", "event_type"}},
 		{"account_field", s.AccountField, &l.account, nil},
 		{"object_kind_field", s.ObjectKindField, &l.objectKind, nil},
-		{"object_id_field", s.ObjectIDField, &l.objectID, []string{l.object + ".id"}},
+		{"object_id_field", s.ObjectIDField, &l.objectID, l.inObject("id")},
 		{"time_field", s.TimeField, &l.time, []string{"timestamp"}},
 	} {
 		switch name, inHeader := strings.CutPrefix(field.setting, "header:"); {
@@ -92,18 +96,25 @@ func newLayout(s Settings, signatureHeaders ...string) (*layout, error) {
 		}
 		l.paths = append(l.paths, field.into.paths...)
 	}
-	l.lookups = under(l.object, "customer_id customer.id customer_email customer.email email")
+	l.lookups = l.inObject("customer_id customer.id customer_email customer.email email")
 	l.fields = newFieldSet(l.paths, l.lookups)
 	return l, nil
 }
 
-func (l *layout) keep(key, name string, secret []string) error {
+func (l *layout) inObject(leaves string) []string {
+	if l.object == wholeBody {
+		return strings.Fields(leaves)
+	}
+	return under(l.object, leaves)
+}
+
+func (l *layout) keep(key, name, signatureHeader string) error {
 	name = http.CanonicalHeaderKey(strings.TrimSpace(name))
 	if !headerName.MatchString(name) {
 		return &SettingError{key, "must name an HTTP header"}
 	}
-	if slices.Contains(secret, name) {
-		return &SettingError{key, "names a signature, cookie or authorization header, which Redrive never stores"}
+	if name == signatureHeader || isCredential(name) {
+		return &SettingError{key, "names a signature or credential header, which Redrive never stores"}
 	}
 	l.headers = append(l.headers, name)
 	return nil
@@ -137,7 +148,7 @@ func (l *layout) LookupPaths() []string { return l.lookups }
 
 // SafePaths is short, because nothing is known about the sender: a source adds to it with `show`.
 func (l *layout) SafePaths() []string {
-	return slices.Concat(l.paths, under(l.object, "type status state amount currency created_at updated_at"))
+	return slices.Concat(l.paths, l.inObject("type status state amount currency created_at updated_at"))
 }
 
 func (l *layout) sample(eventType string, now time.Time) Message {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/sjson"
@@ -59,7 +60,11 @@ func (m Message) withHeader(name, value string) Message {
 
 // withJSON returns a copy whose JSON body has value at path. Every other byte stays as it was.
 func (m Message) withJSON(path string, value []byte) (Message, error) {
-	body, err := sjson.SetRawBytes(withoutBOM(m.Body), path, value)
+	body := withoutBOM(m.Body)
+	if checkJSON(body) != nil || checkJSON(value) != nil {
+		return m, errNotJSON
+	}
+	body, err := sjson.SetRawBytes(body, path, value)
 	if err != nil {
 		return m, errNotJSON
 	}
@@ -73,9 +78,21 @@ func (m Message) withText(path, text string) Message {
 	return m
 }
 
-func (m Message) isForm() bool {
-	mediaType, _, _ := strings.Cut(m.Header.Get(contentType), ";")
-	return strings.EqualFold(strings.TrimSpace(mediaType), formType)
+// keepingPrefixed is keeping, for every header with one of the prefixes that is no credential.
+func (m Message) keepingPrefixed(prefixes ...string) Message {
+	kept := m.keeping()
+	for name, values := range m.Header {
+		if hasAnyPrefix(name, prefixes...) && !isCredential(name) {
+			kept.Header[name] = values
+		}
+	}
+	return kept
+}
+
+// isCredential judges a header by its canonical name.
+func isCredential(name string) bool {
+	return slices.ContainsFunc([]string{"Signature", "Hmac", "Token", "Secret", "Authorization", "Cookie"},
+		func(word string) bool { return strings.Contains(name, word) })
 }
 
 // digest identifies a message whose sender gives it no id.

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -61,7 +62,13 @@ type registration struct {
 
 var registry = map[string]registration{
 	"stripe":   {newStripe, slices.Concat(apiKeys, []string{"tolerance", "thin_events"})},
+	"github":   {newGitHub, slices.Concat(apiKeys, []string{"hook"})},
+	"shopify":  {newShopify, apiKeys},
+	"paddle":   {newPaddle, slices.Concat(apiKeys, []string{"tolerance"})},
+	"slack":    {newSlack, []string{"tolerance"}},
+	"twilio":   {newTwilio, []string{"public_url"}},
 	"standard": {newStandard, slices.Concat(apiKeys, layoutKeys, []string{"tolerance"})},
+	"hmac":     {newHMAC, slices.Concat(apiKeys, layoutKeys, hmacKeys, []string{"tolerance"})},
 }
 
 // Names lists the providers that New accepts, sorted.
@@ -108,3 +115,6 @@ func MatchType(pattern, eventType string) bool {
 }
 
 func sampleID(prefix string) string { return prefix + "sample" + rand.Text()[:16] }
+
+// sampleNumber is a fresh numeric id, as JSON.
+func sampleNumber(now time.Time) []byte { return strconv.AppendInt(nil, now.UnixMicro(), 10) }

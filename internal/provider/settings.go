@@ -55,6 +55,9 @@ var (
 		"type_field", "account_field", "object_kind_field", "object_id_field", "time_field",
 		"object_field", "fetch_path", "api_key_header", "keep_headers",
 	}
+	hmacKeys = []string{
+		"id_field", "signature_header", "signature_format", "signed_content", "timestamp_header", "algorithm", "encoding",
+	}
 )
 
 // check refuses what no provider accepts, and settings that this one would silently ignore.

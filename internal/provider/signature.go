@@ -192,6 +192,16 @@ func prefixedKey(prefix, what string) func(string) ([]byte, error) {
 	}
 }
 
+// textKey uses a secret's whole text as the key, and refuses the look-alikes that get pasted in its place.
+func textKey(what string, wrongPrefixes ...string) func(string) ([]byte, error) {
+	return func(secret string) ([]byte, error) {
+		if hasAnyPrefix(secret, wrongPrefixes...) {
+			return nil, fmt.Errorf("looks like an API token or another provider's secret; it must be %s", what)
+		}
+		return []byte(secret), nil
+	}
+}
+
 func hasAnyPrefix(text string, prefixes ...string) bool {
 	for _, prefix := range prefixes {
 		if strings.HasPrefix(text, prefix) {

@@ -1,9 +1,11 @@
 package provider
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"net/http"
 	"strings"
 	"time"
 )
@@ -35,7 +37,11 @@ type standard struct {
 }
 
 func newStandard(s Settings) (Sender, error) {
-	return buildStandard(s)
+	sender, err := buildStandard(s)
+	if err != nil {
+		return nil, err
+	}
+	return withTemplateAPI(sender, sender.layout, s)
 }
 
 func buildStandard(s Settings) (*standard, error) {
@@ -44,7 +50,7 @@ func buildStandard(s Settings) (*standard, error) {
 		return nil, err
 	}
 	s.KeepHeaders = append([]string{webhookHeaders.id, svixHeaders.id}, s.KeepHeaders...)
-	l, err := newLayout(s, webhookHeaders.signature, svixHeaders.signature)
+	l, err := newLayout(s)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +76,18 @@ func (s *standard) Verify(m Message, now time.Time) error {
 	}
 	claimed := appendTagged(nil, header, " ", "v1,")
 	return s.verifyAt(timestamp, now, content{before: id + "." + timestamp + ".", body: m.Body}, claimed...)
+}
+
+// Handshake answers the endpoint verification extension, with a key derived from the first secret.
+func (s *standard) Handshake(m Message) (Reply, bool) {
+	challenge := m.Header.Get("Webhook-Challenge")
+	if challenge == "" || len(s.accepted) == 0 {
+		return Reply{}, false
+	}
+	answer := hmac.New(sha256.New, appendMAC(nil, s.accepted[0], content{before: "wev-v1"}))
+	answer.Write([]byte(challenge))
+	header := http.Header{"Webhook-Challenge-Response": {"v1," + s.encoding.encode(answer.Sum(nil))}}
+	return Reply{Status: http.StatusNoContent, Header: header}, true
 }
 
 // Sign signs under each family of names that the message came with.

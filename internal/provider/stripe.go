@@ -16,6 +16,7 @@ var stripeScheme = scheme{sha256.New, hexEncoding, prefixedKey("whsec_", "the en
 // stripe reads snapshot events (object "event") and thin events (object "v2.core.event").
 type stripe struct {
 	plainJSON
+	listsWithKey
 	*signer
 	livemode, thinEvents bool
 }
@@ -25,7 +26,7 @@ func newStripe(s Settings) (Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &stripe{signer: sg, livemode: s.Livemode, thinEvents: s.ThinEvents}, nil
+	return withStripeAPI(&stripe{signer: sg, livemode: s.Livemode, thinEvents: s.ThinEvents}, s)
 }
 
 func (s *stripe) Verify(m Message, now time.Time) error {
@@ -70,8 +71,11 @@ func (s *stripe) Parse(m Message) (Event, error) {
 	case !s.livemode && livemode == "true":
 		e.Unsupported = "This is a live event, and the source takes only test-mode ones (livemode = false)."
 	}
-	if e.ObjectKind == "customer" {
+	switch e.ObjectKind {
+	case "customer":
 		e.addLookup(e.ObjectID)
+	case "entitlements.active_entitlement_summary", "cash_balance":
+		e.ObjectID = f.text("data.object.customer") // one for each customer, with no id of its own
 	}
 	return f.event(e, stripeLookups)
 }
