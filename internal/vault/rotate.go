@@ -100,3 +100,10 @@ func storeRoot(ctx context.Context, tx pgx.Tx, master MasterKey, generation Gene
 	}
 	return nil
 }
+
+// Within returns the vault as tx sees it, for use until tx ends. v itself must not learn of a
+// generation that may yet be rolled back.
+func (v *Vault) Within(ctx context.Context, tx pgx.Tx) (*Vault, error) {
+	within := &Vault{pool: v.pool, master: v.master, operations: v.operations, lookups: v.lookups}
+	return within, within.load(ctx, tx)
+}
