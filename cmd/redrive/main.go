@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	_ "time/tzdata" // viewers choose a time zone, and a container may have none
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"

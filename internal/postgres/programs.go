@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -35,16 +36,20 @@ func FindPrograms(ctx context.Context, major int) (string, error) {
 		}
 	}
 	if major != 0 {
-		return "", fmt.Errorf("the data directory belongs to PostgreSQL %d, which is not installed; install it, or put its bin directory on PATH", major)
+		return "", fmt.Errorf("the data directory belongs to PostgreSQL %d, which is not installed; install it, or name its bin directory in REDRIVE_POSTGRES_BIN", major)
 	}
 	if newestDir == "" {
 		return "", fmt.Errorf("no PostgreSQL server (%d or later) is installed; install it with `apt-get install postgresql`, "+
-			"`dnf install postgresql-server` or `brew install postgresql@17`, or put its bin directory on PATH", oldestMajor)
+			"`dnf install postgresql-server` or `brew install postgresql@17`, or name its bin directory in REDRIVE_POSTGRES_BIN", oldestMajor)
 	}
 	return newestDir, nil
 }
 
 func installedServers() []string {
+	if dir := os.Getenv("REDRIVE_POSTGRES_BIN"); dir != "" {
+		server, _ := filepath.Abs(filepath.Join(dir, "postgres"))
+		return []string{server}
+	}
 	var servers []string
 	if onPath, err := exec.LookPath("postgres"); err == nil {
 		// initdb lies beside the program itself, not beside a link to it.
