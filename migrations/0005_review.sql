@@ -52,7 +52,7 @@ create table redrive.batches (
     action          text not null constraint batch_action_is_known check (action in ('replay', 'refetch', 'dismiss', 'mark_done')),
     state           text not null default 'preview'
                     constraint batch_state_is_known check (state in ('preview', 'running', 'halted', 'cancelled', 'finished')),
-    description     text not null,
+    description     jsonb not null,             -- the phrases of a sentence
     include_unknown boolean not null,
     sources         text[] not null default '{}',
     routes          jsonb not null default '[]', -- as previewed; batch_items.route counts into it from 0
@@ -63,6 +63,7 @@ create table redrive.batches (
     started_at      timestamptz,
     started_by      jsonb not null default '{}',
     credential      text not null default '',    -- of whoever last started it
+    start_records   bigint[] not null default '{}', -- its line in the trail for each of sources
     reason          text not null default '',
     ended_at        timestamptz,
     halt            text not null default '',
