@@ -133,7 +133,7 @@ create table redrive.attempts (
     outcome     text not null,
     cause       text not null,
     diagnostic  text,
-    changes     jsonb,            -- what differed from the current state, redacted
+    changes     json,             -- what differed from the current state, redacted
     primary key (event, number)
 );
 
@@ -198,10 +198,8 @@ insert into redrive.tally_mark values ('0');
 -- A mark from the future came from another cluster, through a dump.
 create view redrive.unfolded_tallies as
 select * from redrive.tallies
-where xid >= (select case when xid > pg_snapshot_xmax(pg_current_snapshot()) then '0' else xid end from redrive.tally_mark limit 1)
-  and xid < pg_snapshot_xmax(pg_current_snapshot())
-union all
-select * from redrive.tallies where xid >= pg_snapshot_xmax(pg_current_snapshot());
+where xid between (select case when xid > pg_snapshot_xmax(pg_current_snapshot()) then '0' else xid end from redrive.tally_mark limit 1)
+              and '18446744073709551615';
 
 create table redrive.folded_counts (
     kind   int not null,
@@ -211,16 +209,22 @@ create table redrive.folded_counts (
     primary key (kind, status, cause)
 ) with (fillfactor = 50);
 
+-- +goose StatementBegin
+create function redrive.measured_status(measure text) returns redrive.status
+language sql stable
+return case when measure not in ('received', 'succeeded', 'failure', 'delay_ms', 'seen') then measure::redrive.status end;
+-- +goose StatementEnd
+
 -- Exact counts of events. Each row names one run of queue_stream or settled_stream.
 create view redrive.counts as
 select kind, status, cause, sum(n)::bigint as n
 from (
     select kind, status, cause, n from redrive.folded_counts
     union all
-    select t.kind, t.measure::redrive.status, t.cause, t.amount
+    select t.kind, redrive.measured_status(t.measure), t.cause, t.amount
     from redrive.unfolded_tallies, unnest(kinds, measures, causes, amounts) as t (kind, measure, cause, amount)
-    where t.measure not in ('received', 'succeeded', 'failure', 'delay_ms', 'seen')
 ) parts
+where status is not null
 group by kind, status, cause
 having sum(n) <> 0;
 
@@ -230,7 +234,7 @@ create table redrive.activity (
     source    text not null,
     route     text not null,
     received  bigint not null,
-    succeeded bigint not null, -- events that a worker brought to done
+    succeeded bigint not null, -- attempts that were applied
     failures  bigint not null, -- attempts that failed or ended unknown
     delay_ms  bigint not null, -- from receipt to done, summed over succeeded
     primary key (span, at, source, route)
@@ -273,6 +277,7 @@ create table redrive.outbox (
     key        text collate "C" primary key,
     type       text not null,
     digest     bytea not null,
+    size       int not null,
     payload    jsonb,
     parent     bigint,
     emitted_at timestamptz not null default clock_timestamp()
@@ -284,6 +289,7 @@ create function redrive.emit(type text, key text, payload jsonb) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     content bytea := sha256(convert_to(jsonb_build_array(emit.type, emit.payload)::text, 'UTF8'));
+    bytes int := octet_length(emit.payload::text);
 begin
     if current_setting('redrive.side_effects', true) = 'none' then
         raise exception 'redrive.emit is not allowed on a route with side_effects = "none"'
@@ -292,11 +298,11 @@ begin
     if coalesce(octet_length(emit.type), 0) not between 1 and 200 or coalesce(octet_length(emit.key), 0) not between 1 and 200 then
         raise exception 'redrive.emit needs a type and a key of 1 to 200 bytes each' using errcode = 'invalid_parameter_value';
     end if;
-    if emit.payload is null or octet_length(emit.payload::text) > 25000000 then
+    if bytes is null or bytes > 25000000 then
         raise exception 'redrive.emit needs a payload of at most 25 MB' using errcode = 'invalid_parameter_value';
     end if;
-    insert into redrive.outbox (key, type, digest, payload, parent)
-    values (emit.key, emit.type, content, emit.payload, nullif(current_setting('redrive.event', true), '')::bigint)
+    insert into redrive.outbox (key, type, digest, size, payload, parent)
+    values (emit.key, emit.type, content, bytes, emit.payload, nullif(current_setting('redrive.event', true), '')::bigint)
     on conflict on constraint outbox_pkey do nothing;
     if not found and exists (select from redrive.outbox o where o.key = emit.key and o.digest <> content) then
         raise exception 'redrive.emit: this key was already used with another type or payload'
