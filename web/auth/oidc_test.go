@@ -89,7 +89,7 @@ func TestClaimShapes(t *testing.T) {
 			"Keycloak group path":    {user{idToken: `"groups": ["/ops/oncall"]`}, 200, "roles operator."},
 			"Okta, only in UserInfo": {user{userInfo: `"groups": ["oncall"]`}, 200, "roles operator."},
 			"no claim":               {user{}, 200, `roles none. The identity provider sent no "groups" claim`},
-			"Entra overage":          {user{idToken: `"_claim_names": {"groups": "src1"}`}, 200, "roles none. The identity provider left out your groups"},
+			"Entra overage":          {user{idToken: `"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {"endpoint": "http://127.0.0.1:9/groups"}}`}, 200, "roles none. The identity provider left out your groups"},
 			"Entra hasgroups":        {user{idToken: `"hasgroups": true`}, 200, "too many"},
 			"verified email":         {user{idToken: email + `, "email_verified": true`}, 200, "roles auditor."},
 			"verified as a string":   {user{userInfo: email + `, "email_verified": "true"`}, 200, "roles auditor."},
