@@ -22,8 +22,8 @@ var (
 	secretNames = strings.Fields(`password passwd passphrase secret token apikey api_key api-key access_key private_key
 		authorization signature cookie`)
 	// Parameters by which ticket systems and chat tools address a page.
-	ticketParameter = regexp.MustCompile(
-		`^(?i:id|ticket(_?id)?|issue(_?id)?|case(_?id)?|number|selectedIssue|focusedCommentId|sys_id|thread_ts|cid)=[\w.-]{1,40}[,;:)\]]*$`)
+	ticketQuery = regexp.MustCompile(`^(?:(?i:id|(?:ticket|issue|case|sys)(?:_?id)?|number|selectedIssue|focusedCommentId|thread_ts|cid)` +
+		`=[\w.-]{1,40}(?:&|#[\w-]*$|$))+$`)
 	// URLs whose path is the credential.
 	capabilityPaths = []string{"hooks.slack.com/", "discord.com/api/webhooks/"}
 	// The forms of providers' ids: cus_NffrFeUfNV2Hib, cs_test_a1B2, a Twilio SID, a UUID.
@@ -32,9 +32,18 @@ var (
 
 const uuidPattern = `[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}`
 
+// origin is where a text came from, which decides what gets the benefit of the doubt.
+type origin int
+
+const (
+	handlerOutput origin = iota // nothing does
+	typedText                   // a link keeps its path and its ticket parameters
+	safeValue                   // it may also look random, as ids and commit hashes do
+)
+
 // findCredentials adds URL credentials and queries, and whatever is shaped or labelled like a token.
-// With keepLinks, a link keeps the random-looking parts of its path and its ticket parameters.
-func findCredentials(found []span, text string, keepLinks bool) []span {
+func findCredentials(found []span, text string, from origin) []span {
+	keepLinks := from != handlerOutput
 	found = findQueries(findURLCredentials(found, text), text, keepLinks)
 	for start := range occurrences(text, "PRIVATE KEY-----") {
 		if body := start + len("PRIVATE KEY-----"); strings.Contains(text[max(0, start-24):start], "BEGIN") {
@@ -58,7 +67,7 @@ func findCredentials(found []span, text string, keepLinks bool) []span {
 			match = span{start, jwtBytes.skip(text, end)}
 		case hasTokenPrefix(word):
 			match = span{start, base64Bytes.skip(text, end)}
-		case start >= linkEnd && looksRandom(word):
+		case from != safeValue && start >= linkEnd && looksRandom(word):
 			match = span{max(covered, base64Bytes.back(text, start)), base64Bytes.skip(text, end)}
 			if label := strings.LastIndexByte(text[match.start:start], '='); label >= 0 {
 				match.start += label + 1
@@ -168,8 +177,7 @@ func findQueries(found []span, text string, keepLinks bool) []span {
 		if mark < 0 || mark == len(link)-1 || !strings.Contains(link[:mark], "/") {
 			continue
 		}
-		parameters := strings.FieldsFunc(link[mark+1:], func(r rune) bool { return r == '&' || r == '#' })
-		if !keepLinks || slices.ContainsFunc(parameters, func(p string) bool { return !ticketParameter.MatchString(p) }) {
+		if !keepLinks || !ticketQuery.MatchString(link[mark+1:]) {
 			found = append(found, span{start + mark + 1, start + len(link)})
 		}
 	}

@@ -22,6 +22,9 @@ var (
 
 func findEmails(found []span, text string) []span {
 	for at := range occurrences(text, "@") {
+		if before := text[max(0, at-256):at]; strings.HasSuffix(before[:authorityBytes.back(before, len(before))], "://") {
+			continue // a URL's credentials go, but its host stays
+		}
 		mailbox := strings.TrimLeft(text[mailboxBytes.back(text, at):at], "'.")
 		domain := strings.TrimRight(text[at+1:domainBytes.skip(text, at+1)], ".-")
 		dot := strings.LastIndexByte(domain, '.')

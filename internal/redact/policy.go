@@ -125,7 +125,7 @@ func (n *node) display(value string) string {
 	if !n.allows() {
 		return Hidden
 	}
-	found := findCredentials(nil, value, true)
+	found := findCredentials(nil, value, safeValue)
 	if !n.chosen {
 		found = findEmails(found, value)
 	}

@@ -34,7 +34,7 @@ func NewScrubber(secrets []string) *Scrubber {
 // The result is valid UTF-8 without control characters, other than newline and tab.
 func (s *Scrubber) Text(text string) string {
 	decoded := unescape(text, true)
-	found := s.find(text, decoded, true)
+	found := s.find(text, decoded, typedText)
 	for _, number := range findNumbers(nil, decoded.text) {
 		found = append(found, decoded.original(number))
 	}
@@ -53,7 +53,7 @@ func (s *Scrubber) Diagnostic(output []byte, p *Policy, doc []byte) string {
 	if !echoes.search(doc, p.top()) {
 		return "[withheld: too much of this text resembles the payload]"
 	}
-	found := s.find(text, decoded, false)
+	found := s.find(text, decoded, handlerOutput)
 	for _, echo := range echoes.spans() {
 		found = append(found, decoded.original(echo))
 	}
@@ -74,9 +74,9 @@ func (s *Scrubber) Diagnostic(output []byte, p *Policy, doc []byte) string {
 }
 
 // find searches text as it stands and with its escapes undone: either can conceal what the other shows.
-func (s *Scrubber) find(text string, decoded plain, keepLinks bool) []span {
+func (s *Scrubber) find(text string, decoded plain, from origin) []span {
 	search := func(text string) []span {
-		return findRowDetail(findEmails(findCredentials(s.findSecrets(text), text, keepLinks), text), text)
+		return findRowDetail(findEmails(findCredentials(s.findSecrets(text), text, from), text), text)
 	}
 	found := search(text)
 	if decoded.origin != nil {
