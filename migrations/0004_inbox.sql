@@ -95,7 +95,9 @@ create table redrive.queue (
     request     jsonb                      -- the replay or refetch being carried out
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 create index queue_due on redrive.queue (line, background, due_at) where due_at is not null;
-create index queue_stream on redrive.queue (kind, status, cause, event);
+-- Every row has kind > 0. Only a query that says so can use a stream index, which
+-- keeps the planner from scanning one for an event id while it believes the table empty.
+create index queue_stream on redrive.queue (kind, status, cause, event) where kind > 0;
 create index queue_lease on redrive.queue (lease_until) where lease_until is not null;
 -- A lane's first entry is its running event, or else its oldest.
 create index queue_lane on redrive.queue (lane, lease, position, event) where lane is not null;
@@ -116,7 +118,7 @@ create table redrive.settled (
     lane       text collate "C", -- only while it is failed, and so may hold its lane
     reason     text not null
 ) with (autovacuum_vacuum_scale_factor = 0.02);
-create index settled_stream on redrive.settled (kind, status, cause, event);
+create index settled_stream on redrive.settled (kind, status, cause, event) where kind > 0;
 create index settled_lane on redrive.settled (lane, position, event) where lane is not null;
 
 create table redrive.attempts (
