@@ -1,0 +1,149 @@
+package review
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"redrive/internal/access"
+	"redrive/internal/inbox"
+)
+
+// Delays says, for each route and reason, what is waiting, why, since when, and who owns it.
+// It never estimates when the wait will end.
+func (s *Service) Delays(ctx context.Context, p *access.Principal) (DelayList, error) {
+	return view(ctx, s, p, func(ctx context.Context, r *reading) (DelayList, error) {
+		runs, err := r.runs(ctx)
+		if err != nil {
+			return DelayList{}, err
+		}
+		waits := r.askWaits(runs)
+		summaries := map[int64]string{}
+		var id int64
+		var summary string
+		r.ask(`select id, summary from redrive.causes where id = any(@ids::bigint[])`,
+			pgx.NamedArgs{"ids": causesOf(where(runs, isPending))}, []any{&id, &summary}, func() { summaries[id] = summary })
+		if err := r.send(ctx); err != nil {
+			return DelayList{}, err
+		}
+		states := countStates(runs)
+		return DelayList{At: r.now, Pending: states[inbox.Pending], Failed: states[inbox.Failed], Delays: r.delays(waits, summaries)}, nil
+	})
+}
+
+// wait is a pending run and the event in it that was received first.
+type wait struct {
+	run
+	oldest EventRef
+	since  time.Time
+	dueAt  *time.Time
+}
+
+var oldestOfRunsSQL = `
+	select r.place, q.event, (select event_id from redrive.events where id = q.event), q.since, q.due_at
+	from ` + givenRuns + ` cross join lateral (
+		select event, since, due_at from redrive.queue where ` + oldestOfRun + `) q`
+
+// askWaits returns the pending runs; the next send fills in their oldest events.
+func (r *reading) askWaits(runs []run) []wait {
+	runs = where(runs, isPending)
+	waits := make([]wait, len(runs))
+	var place int
+	var w wait
+	r.ask(oldestOfRunsSQL, runArgs(runs), []any{&place, &w.oldest.ID, &w.oldest.EventID, &w.since, &w.dueAt}, func() {
+		w.run = runs[place-1]
+		waits[place-1] = w
+	})
+	return waits
+}
+
+func (r *reading) delays(waits []wait, summaries map[int64]string) []Delay {
+	type key struct {
+		line
+		DelayKind
+	}
+	groups := map[key][]wait{}
+	for _, w := range where(waits, func(w wait) bool { return w.count > 0 }) {
+		k := key{w.line, r.delayKind(w.line, w.status)}
+		groups[k] = append(groups[k], w)
+	}
+	delays := []Delay{}
+	for k, group := range groups {
+		delays = append(delays, r.delay(k.line, k.DelayKind, group, summaries))
+	}
+	slices.SortFunc(delays, func(a, b Delay) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Oldest.ID, b.Oldest.ID))
+	})
+	return delays
+}
+
+func (r *reading) delay(at line, kind DelayKind, group []wait, summaries map[int64]string) Delay {
+	first := slices.MinFunc(group, func(a, b wait) int { return a.since.Compare(b.since) })
+	d := Delay{
+		Source: at.source, Route: at.route, Owner: r.owner(at.source, at.route), Kind: kind,
+		Since: first.since, Late: r.late(at, first.since), Oldest: first.oldest,
+		Filter: Filter{State: inbox.Pending, Source: at.source, Route: at.route},
+	}
+	byCause := map[int64]int64{}
+	for _, w := range group {
+		d.Count += w.count
+		if w.cause == 0 {
+			continue
+		}
+		if byCause[w.cause] += w.count; byCause[w.cause] > byCause[d.Cause] {
+			d.Cause = w.cause
+		}
+	}
+	cause := summaries[d.Cause]
+	if len(byCause) > 1 {
+		cause = "most often: " + cause
+	}
+	if kind == DelayPaused || kind == DelayNoWorker {
+		d.Why = r.whyStopped(at, kind)
+	} else {
+		d.Why, d.Filter.Status = delayClauses[kind], first.status
+	}
+	switch kind {
+	case DelayRetry, DelayProvider:
+		d.Why, d.NextAttemptAt = d.Why+aside(cause), first.dueAt
+	case DelayOrder, DelayOperation:
+		d.Why += aside(cause)
+	default:
+	}
+	d.Sentence = d.sentence(r.now)
+	return d
+}
+
+var delayClauses = map[DelayKind]string{
+	DelayQueued:    "no worker is free yet",
+	DelayRunning:   "the handler has not answered yet",
+	DelayRetry:     "the last attempt did not succeed",
+	DelayProvider:  "the provider's current state cannot be read",
+	DelayOrder:     "an earlier event of the same object must go first",
+	DelayOperation: "another event may already have carried out the same operation",
+}
+
+func (d Delay) sentence(now time.Time) Sentence {
+	verb, oldest := " are waiting, the oldest since ", "the oldest"
+	if d.Count == 1 {
+		verb, oldest = " has been waiting since ", "it"
+	}
+	s := say(counted(d.Count, "event", "events"), " on ", d.Route, verb).at(d.Since).say(", because ", d.Why)
+	switch {
+	case d.NextAttemptAt == nil:
+	case d.NextAttemptAt.After(now):
+		s = s.say("; ", oldest, " is tried again at ").at(*d.NextAttemptAt)
+	default:
+		s = s.say("; the next try is due now")
+	}
+	return s.say("; the owner is ", fullStop(d.Owner))
+}
+
+// late reports whether a wait is past the route's threshold. Any wait is, on a route that is gone.
+func (r *reading) late(at line, since time.Time) bool {
+	route := r.route(at.source, at.route)
+	return route == nil || route.AlertAfter > 0 && r.now.Sub(since) > route.AlertAfter
+}

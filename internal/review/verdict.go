@@ -1,0 +1,163 @@
+package review
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"redrive/internal/inbox"
+)
+
+// verdict leads with the worst that is true, and mentions the next two after it.
+func (o Overview) verdict(causes []Cause, rejections []Rejection) Verdict {
+	failures := o.failing(causes)
+	if failures.Tone != ToneBad {
+		if left := o.leftFailed(); left.Tone != "" {
+			failures = left
+		}
+	}
+	findings := where([]Verdict{
+		failures, o.unworked(), o.refusing(rejections), o.paused(), o.delayed(), o.unrouted(),
+	}, func(v Verdict) bool { return v.Tone != "" })
+	switch {
+	case len(findings) > 0:
+	case o.events() == 0:
+		return Verdict{ToneNeutral, say("Waiting for the first event"), say("Nothing has been received yet.")}
+	case o.States[inbox.Pending] > 0:
+		return Verdict{ToneGood, say("Everything is flowing"), say(counted(o.States[inbox.Pending], "event is", "events are"), " in progress, and none needs a person.")}
+	default:
+		return Verdict{ToneGood, say("Everything is flowing"), say("No event is waiting, and none needs a person.")}
+	}
+	slices.SortStableFunc(findings, func(a, b Verdict) int { return trueFirst(a.Tone == ToneBad, b.Tone == ToneBad) })
+	worst := findings[0]
+	for _, other := range findings[1:min(len(findings), 3)] {
+		worst.Detail = append(worst.Detail.say(" "), other.Headline...).say(".")
+	}
+	return worst
+}
+
+// naming names the first of some routes and counts the rest.
+func naming(routes []string) string {
+	switch name := capitalised(routes[0]); len(routes) {
+	case 1:
+		return name
+	case 2:
+		return name + " and " + routes[1]
+	default:
+		return name + " and " + Number(int64(len(routes)-1)) + " other routes"
+	}
+}
+
+// routesThat returns the routes that pass a test, their names and how many events they have pending.
+func (o Overview) routesThat(test func(RouteHealth) bool) (routes []RouteHealth, names []string, pending int64) {
+	routes = where(o.Routes, test)
+	slices.SortStableFunc(routes, func(a, b RouteHealth) int { return cmp.Compare(b.Pending+b.Failed, a.Pending+a.Failed) })
+	for _, h := range routes {
+		names, pending = append(names, h.Name), pending+h.Pending
+	}
+	return routes, names, pending
+}
+
+// failing reports the routes on which nothing has succeeded since their last failure.
+func (o Overview) failing(causes []Cause) Verdict {
+	causes = where(causes, func(c Cause) bool { return c.Failed+c.Retrying > 0 })
+	onRoute := func(h RouteHealth) []Cause {
+		return where(causes, func(c Cause) bool { return c.Source == h.Source && c.Route == h.Name })
+	}
+	routes, names, _ := o.routesThat(func(h RouteHealth) bool {
+		return slices.ContainsFunc(onRoute(h), func(c Cause) bool { return c.SucceedingSince == nil })
+	})
+	if len(routes) == 0 {
+		return Verdict{}
+	}
+	tone, since, trouble := ToneWarning, o.At, " waiting for the provider since "
+	var affected, distinct int64
+	for _, h := range routes {
+		if h.Failed > 0 || h.Late {
+			tone = ToneBad
+		}
+		for _, c := range onRoute(h) {
+			affected, distinct = affected+c.Total, distinct+1
+			if c.Class != inbox.CauseProvider || c.Failed > 0 {
+				trouble = " failing since "
+			}
+			if c.FirstAt.Before(since) {
+				since = c.FirstAt
+			}
+		}
+	}
+	return Verdict{
+		tone, say(naming(names), trouble).at(since).say("; ", Number(affected), " affected, all stored"),
+		say(counted(distinct, "cause", "causes"), " in Review. The owner is ", fullStop(routes[0].Owner)),
+	}
+}
+
+func (o Overview) unworked() Verdict {
+	routes, names, pending := o.routesThat(func(h RouteHealth) bool { return h.Workers == 0 && h.Pending > 0 && h.Pause == nil })
+	if len(routes) == 0 {
+		return Verdict{}
+	}
+	detail := say("Start a process that runs the worker with this configuration.")
+	if !routes[0].Configured {
+		detail = say("Route ", names[0], " is no longer configured. Put it back, or replay its events to route them afresh.")
+	}
+	return Verdict{ToneBad, say(naming(names), " without a running worker; ", Number(pending), " waiting, all stored"), detail}
+}
+
+// leftFailed reports the failed events that remain once their routes work again.
+func (o Overview) leftFailed() Verdict {
+	routes, _, _ := o.routesThat(func(h RouteHealth) bool { return h.Failed > 0 })
+	if o.States[inbox.Failed] == 0 {
+		return Verdict{}
+	}
+	detail := say("All are stored, and Review says why they failed.")
+	if len(routes) > 0 {
+		detail = detail.say(" The owner is ", fullStop(routes[0].Owner))
+	}
+	return Verdict{ToneBad, say(counted(o.States[inbox.Failed], "failed event needs", "failed events need"), " a person"), detail}
+}
+
+// refusing reports a source whose latest requests were all refused, as after a change of secret.
+func (o Overview) refusing(rejections []Rejection) Verdict {
+	const recently = 15 * time.Minute
+	for _, j := range rejections {
+		if o.At.Sub(j.LastAt) < recently && (j.LastReceivedAt == nil || j.LastReceivedAt.Before(j.LastAt)) {
+			return Verdict{ToneWarning, say("Requests to ", j.Source, " are being refused", aside(j.Reason)), say(j.Fix)}
+		}
+	}
+	return Verdict{}
+}
+
+func (o Overview) paused() Verdict {
+	routes, names, pending := o.routesThat(func(h RouteHealth) bool { return h.Pause != nil })
+	if len(routes) == 0 {
+		return Verdict{}
+	}
+	pause := routes[0].Pause
+	return Verdict{
+		ToneWarning, say(naming(names), " paused since ").at(pause.At).say("; ", Number(pending), " waiting, all stored"),
+		say("Paused by ", cmp.Or(pause.By, "Redrive"), aside(pause.Reason), ". Events are still received, and spend no retries."),
+	}
+}
+
+func (o Overview) delayed() Verdict {
+	routes, names, pending := o.routesThat(func(h RouteHealth) bool { return h.Late && h.Pause == nil && h.Workers > 0 })
+	if len(routes) == 0 {
+		return Verdict{}
+	}
+	return Verdict{
+		ToneWarning, say(naming(names), " delayed since ").at(*routes[0].WaitingSince).say("; ", Number(pending), " waiting, all stored"),
+		say("Delays says why. The owner is ", fullStop(routes[0].Owner)),
+	}
+}
+
+func (o Overview) unrouted() Verdict {
+	count := o.States[inbox.Unsupported] + o.States[inbox.Conflict]
+	if count == 0 {
+		return Verdict{}
+	}
+	return Verdict{
+		ToneWarning, say(counted(count, "event", "events"), " stored but not run"),
+		say("They are unsupported or conflict with an earlier event. Review says which."),
+	}
+}
