@@ -25,8 +25,8 @@ type Filter struct {
 	Sources      []string
 	Denied       bool
 	ExternalOnly bool
-	// FoldBatches leaves out a batch's members in favour of its own line. It has no effect beside
-	// a filter that could hide that line yet match a member.
+	// FoldBatches leaves out a batch's members in favour of its own lines, one for each source.
+	// It has no effect beside Event, EventID, Batch or Denied, which ask for members.
 	FoldBatches bool
 }
 
@@ -62,7 +62,7 @@ func (f Filter) narrow() bool { return f.Event != 0 || f.EventID != "" || f.Batc
 // it uses only kindColumns.
 func (f Filter) where(within span) (string, pgx.NamedArgs) {
 	actor, eventID, source := typed(f.Actor), typed(f.EventID), typed(f.Source)
-	fold := f.FoldBatches && !f.narrow() && !f.Scoped && source == "" && !f.Denied
+	fold := f.FoldBatches && !f.narrow() && !f.Denied
 	conditions := []string{"true"}
 	for _, condition := range []struct {
 		applies bool

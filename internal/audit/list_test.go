@@ -92,17 +92,16 @@ func TestListAndExportAgreeWithAModel(t *testing.T) {
 	})
 }
 
-func TestABatchFoldsUnlessItsLineCouldBeHidden(t *testing.T) {
+func TestABatchFoldsUntilItIsOpened(t *testing.T) {
 	f := newFixture(t)
-	f.log(append(replays(3), &audit.Record{Actor: audit.System, Action: audit.Replay, Allowed: true, Batch: 1})...)
+	f.log(append(replays(3), &audit.Record{Actor: audit.System, Action: audit.Replay, Allowed: true, Source: "code", Batch: 1})...)
 	if folded := f.list(audit.Filter{FoldBatches: true}); len(folded) != 1 || folded[0].Event != 0 {
 		t.Errorf("folded: %+v", folded)
 	}
-	scope := audit.Filter{FoldBatches: true, Scoped: true, Sources: []string{"billing"}}
-	if scoped := f.list(scope); len(scoped) != 3 {
-		t.Errorf("scoped: %+v", scoped)
+	if opened := f.list(audit.Filter{FoldBatches: true, Batch: 1}); len(opened) != 4 {
+		t.Errorf("opened: %+v", opened)
 	}
-	choices, err := f.Choices(t.Context(), f.pool, scope)
+	choices, err := f.Choices(t.Context(), f.pool, audit.Filter{Scoped: true, Sources: []string{"billing"}})
 	if err != nil || fmt.Sprint(choices) != "{[operator] [replay] [billing]}" {
 		t.Errorf("choices %v, %v", choices, err)
 	}

@@ -31,14 +31,16 @@ type Querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// Open returns a pool that connects on first use. Times are read as UTC.
+// Open returns a pool that connects on first use, and reads times as UTC. The URL's pool_max_conns overrides maxConns.
 func Open(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(strings.TrimSpace(url))
 	if err != nil {
 		// The parser's message can quote the password.
 		return nil, errors.New("the database URL is not valid; it should look like postgres://user:password@host:5432/database")
 	}
-	config.MaxConns = maxConns
+	if !strings.Contains(url, "pool_max_conns=") {
+		config.MaxConns = maxConns
+	}
 	config.MaxConnIdleTime = 5 * time.Minute
 	config.MaxConnLifetimeJitter = 10 * time.Minute
 	config.PingTimeout = time.Second
