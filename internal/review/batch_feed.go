@@ -1,0 +1,190 @@
+package review
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/jackc/pgx/v5"
+
+	"redrive/internal/inbox"
+)
+
+const (
+	// chunkSize bounds how long a batch holds a source's lock, which live events need too.
+	chunkSize = 1000
+	// chunksPerTurn bounds how long one batch keeps the others waiting.
+	chunksPerTurn = 20
+	// maxInLine is how far a batch reads ahead past a busy object, to find work for the others.
+	maxInLine = 500
+)
+
+// feed asks for as many of the next items as the rate, the window and the trial allow.
+func (t *turn) feed(ctx context.Context, seen *survey) error {
+	for range chunksPerTurn {
+		if err := t.checkStarter(ctx); err != nil || t.b.State != BatchRunning {
+			return err
+		}
+		items, err := t.nextItems(ctx, seen)
+		if err != nil {
+			return err
+		}
+		for _, source := range t.b.Sources {
+			if err := t.ask(ctx, source, t.b.itemsOf(source, items), seen); err != nil {
+				return err
+			}
+		}
+		if len(items) == 0 || len(items) < chunkSize && t.b.pacing.due(t.b.now) < minWindow {
+			break
+		}
+	}
+	return nil
+}
+
+// room is how many items may be asked for now, in all and on each route. Requests that are stuck take no
+// room from the other routes, but a route that has a window's worth of them gets no more.
+func (b *storedBatch) room(routes []routeState) (all int, each []int32) {
+	window := b.pacing.window()
+	if !runsHandler(b.Action) {
+		window = math.MaxInt32
+	}
+	moving := 0
+	each = make([]int32, len(routes))
+	for i, route := range routes {
+		moving += route.queued + route.deferred - route.stuck()
+		if route.hasWaiting && !route.paused && route.inLine < maxInLine {
+			each[i] = int32(max(window-route.queued-route.deferred, 0))
+		}
+	}
+	all = min(window-moving, b.pacing.due(b.now), b.remaining(), chunkSize)
+	if b.pacing.TrialEnd > 0 {
+		all = min(all, b.pacing.TrialEnd-b.Succeeded-b.Failed-b.Outstanding)
+	}
+	return all, each
+}
+
+func (t *turn) nextItems(ctx context.Context, seen *survey) ([]batchItem, error) {
+	all, each := t.b.room(seen.routes)
+	if all <= 0 {
+		return nil, nil
+	}
+	rows, _ := t.pool.Query(ctx, `
+		SELECT i.event, i.route, i.ordinal, i.revision
+		FROM unnest($2::int[]) WITH ORDINALITY AS r (room, n)
+		CROSS JOIN LATERAL (
+			SELECT * FROM redrive.batch_items WHERE (batch, state, route) = ($1::bigint, 'waiting', r.n::int - 1)
+			ORDER BY ordinal LIMIT least(r.room, $3::int)) i
+		ORDER BY i.ordinal LIMIT $3::int`, t.b.ID, each, all)
+	items, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (batchItem, error) {
+		item := batchItem{state: ItemWaiting}
+		err := row.Scan(&item.event, &item.route, &item.ordinal, &item.revision)
+		return item, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the next items: %w", err)
+	}
+	return items, nil
+}
+
+func (b *storedBatch) itemsOf(source string, items []batchItem) []batchItem {
+	return where(items, func(item batchItem) bool { return b.routes[item.route].Source == source })
+}
+
+// ask carries out the batch's action on items of one source. The requests, their
+// audit records and the items' new states commit together or not at all.
+func (t *turn) ask(ctx context.Context, source string, items []batchItem, seen *survey) error {
+	if len(items) == 0 {
+		return nil
+	}
+	targets := make([]inbox.Target, len(items))
+	for i := range items {
+		targets[i] = inbox.Target{Event: items[i].event, Revision: &items[i].revision}
+		if route := t.b.routes[items[i].route]; runsHandler(t.b.Action) && !route.Guessed {
+			targets[i].Route, targets[i].SideEffects = route.Name, route.SideEffects
+		}
+	}
+	var b *storedBatch
+	moves := make([]itemMove, len(items))
+	_, err := t.inbox.Act(ctx, inbox.Command{
+		Action: t.b.Action, Source: source, Targets: targets, Actor: t.b.starter, Reason: t.b.Reason, Batch: t.b.ID,
+		Within: func(ctx context.Context, tx pgx.Tx, verdicts []inbox.Verdict) (err error) {
+			if b, err = t.b.claim(ctx, tx); err != nil {
+				return err
+			}
+			for i, verdict := range verdicts {
+				moves[i] = b.afterAsking(items[i], verdict)
+			}
+			skipped, succeeded := b.Skipped, b.Succeeded
+			if err := b.move(ctx, tx, moves); err != nil {
+				return err
+			}
+			b.pacing.spend(len(items)-(b.Skipped-skipped), b.now)
+			b.pacing.observe(b.Succeeded-succeeded, 0, b.now)
+			return b.save(ctx, tx)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	t.b = b
+	for _, move := range moves {
+		if move.to == ItemRequested {
+			seen.routes[move.route].queued++
+		}
+	}
+	return nil
+}
+
+func (b *storedBatch) afterAsking(item batchItem, verdict inbox.Verdict) itemMove {
+	item.request = verdict.Seq
+	switch {
+	case verdict.Refusal != "":
+		return itemMove{item, ItemSkipped, verdict.Refusal}
+	case runsHandler(b.Action):
+		return itemMove{batchItem: item, to: ItemRequested}
+	}
+	return itemMove{batchItem: item, to: ItemSucceeded}
+}
+
+// withdraw takes back a stopped batch's requests that have not begun. They wait again, as if never asked for.
+func (t *turn) withdraw(ctx context.Context, unstarted []batchItem) error {
+	for _, source := range t.b.Sources {
+		for items := t.b.itemsOf(source, unstarted); len(items) > 0; {
+			n := min(len(items), chunkSize)
+			if err := t.withdrawChunk(ctx, source, items[:n]); err != nil {
+				return err
+			}
+			items = items[n:]
+		}
+	}
+	return nil
+}
+
+func (t *turn) withdrawChunk(ctx context.Context, source string, items []batchItem) error {
+	events, byEvent := make([]int64, len(items)), make(map[int64]batchItem, len(items))
+	for i, item := range items {
+		item.request = 0
+		events[i], byEvent[item.event] = item.event, item
+	}
+	b := t.b
+	err := t.inbox.Withdraw(ctx, source, t.b.ID, events, func(ctx context.Context, tx pgx.Tx, withdrawn []int64) (err error) {
+		if len(withdrawn) == 0 {
+			return nil
+		}
+		if b, err = t.b.claim(ctx, tx); err != nil {
+			return err
+		}
+		moves := make([]itemMove, len(withdrawn))
+		for i, event := range withdrawn {
+			moves[i] = itemMove{batchItem: byEvent[event], to: ItemWaiting}
+		}
+		if err := b.move(ctx, tx, moves); err != nil {
+			return err
+		}
+		return b.save(ctx, tx)
+	})
+	if err == nil {
+		t.b = b
+	}
+	return err
+}
