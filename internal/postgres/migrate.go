@@ -15,6 +15,7 @@ import (
 
 const (
 	oldestMajor   = 15
+	versionTable  = "redrive.migrations"
 	migrationLock = 0x7265647269766501 // "redrive", 1
 )
 
@@ -37,22 +38,49 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 	if err := createSchema(ctx, db); err != nil {
 		return fmt.Errorf("create the schema redrive: %w", err)
 	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
-		goose.WithTableName("redrive.migrations"), goose.WithAllowOutofOrder(true))
+	provider, err := newProvider(ctx, db)
 	if err != nil {
-		return fmt.Errorf("read migrations: %w", err)
-	}
-	current, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return fmt.Errorf("read the schema's version: %w", err)
-	}
-	if current > known {
-		return fmt.Errorf("the database's schema is version %d, newer than this Redrive knows (%d); upgrade Redrive", current, known)
+		return err
 	}
 	if _, err := provider.Up(ctx); err != nil {
 		return fmt.Errorf("migrate: %w", err)
 	}
 	return nil
+}
+
+// Inspect makes Migrate's checks without writing, and reports whether Migrate would have work to do.
+func Inspect(ctx context.Context, pool *pgxpool.Pool) (pending bool, err error) {
+	db := stdlib.OpenDB(*pool.Config().ConnConfig)
+	defer db.Close()
+	if err := checkServer(ctx, db); err != nil {
+		return false, err
+	}
+	var migrated bool
+	if err := db.QueryRowContext(ctx, `SELECT to_regclass($1::text) IS NOT NULL`, versionTable).Scan(&migrated); err != nil || !migrated {
+		return true, err
+	}
+	provider, err := newProvider(ctx, db)
+	if err != nil {
+		return false, err
+	}
+	return provider.HasPending(ctx)
+}
+
+// newProvider creates the version table if it is missing, and refuses a schema that is too new.
+func newProvider(ctx context.Context, db *sql.DB) (*goose.Provider, error) {
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
+		goose.WithTableName(versionTable), goose.WithAllowOutofOrder(true))
+	if err != nil {
+		return nil, fmt.Errorf("read migrations: %w", err)
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the schema's version: %w", err)
+	}
+	if current > known {
+		return nil, fmt.Errorf("the database's schema is version %d, newer than this Redrive knows (%d); upgrade Redrive", current, known)
+	}
+	return provider, nil
 }
 
 func checkServer(ctx context.Context, db *sql.DB) error {

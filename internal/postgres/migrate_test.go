@@ -37,6 +37,18 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 	}
 }
 
+func TestInspectWritesNothing(t *testing.T) {
+	pool := pgtest.Open(t, pgtest.EmptyURL(t))
+	if pending, err := postgres.Inspect(t.Context(), pool); err != nil || !pending {
+		t.Errorf("an empty database: pending %t, %v", pending, err)
+	}
+	expect(t, pool.Config().ConnString(), `SELECT to_regnamespace('redrive') IS NULL`, "t")
+	must(t, postgres.Migrate(t.Context(), pool))
+	if pending, err := postgres.Inspect(t.Context(), pool); err != nil || pending {
+		t.Errorf("a migrated database: pending %t, %v", pending, err)
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
