@@ -9,10 +9,15 @@ import (
 	"redrive/internal/server"
 )
 
-func init() { register[auditCommand](groupAdminister, "audit", "Verify the audit trail.") }
+func init() {
+	register[auditCommand](groupAdminister, "audit", "Verify, list and export the audit trail.")
+}
 
 type auditCommand struct {
-	Verify auditVerifyCommand `cmd:"" help:"Check every record, and print the head. Fails at the first bad record."`
+	Verify  auditVerifyCommand  `cmd:"" help:"Check every record, and print the head. Fails at the first bad record."`
+	List    auditListCommand    `cmd:"" help:"List records, newest first, through the API."`
+	Export  auditExportCommand  `cmd:"" help:"Export records as CSV or JSON Lines, through the API."`
+	Holders auditHoldersCommand `cmd:"" help:"Say who could replay, or use another permission, through the API."`
 }
 
 type auditVerifyCommand struct {

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"redrive/internal/client"
+	"redrive/internal/inbox"
+	"redrive/internal/review"
+)
+
+func init() {
+	register[statusCommand](groupEvents, "status", "Say how every route and source stands.")
+	register[delaysCommand](groupEvents, "delays", "Say what is pending, why, and who owns it.")
+	register[rejectionsCommand](groupEvents, "rejections", "List refused requests, with the likely fix.")
+}
+
+type statusCommand struct{ remoteFlags }
+
+func (c statusCommand) Run(ctx context.Context, term *terminal) error {
+	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/overview"}, func(p printer, o review.Overview) {
+		printVerdict(p, o.Verdict)
+		for _, warning := range o.Warnings {
+			p.line("Warning: %s %s", warning.Problem, warning.Fix)
+		}
+		p.line("Events: %s.", describeStates(o.States))
+		p.row()
+		p.row("ROUTE", "PENDING", "FAILED", "DONE", "WAITING SINCE", "OWNER", "PAUSED")
+		for _, r := range o.Routes {
+			var paused string
+			if r.Pause != nil {
+				paused = "by " + r.Pause.By + ": " + r.Pause.Reason
+			}
+			p.row(r.Name, r.Pending, r.Failed, r.Done, r.WaitingSince, r.Owner, paused)
+		}
+		p.row()
+		p.row("SOURCE", "LAST RECEIVED", "REJECTIONS", "RECONCILIATION")
+		for _, s := range o.Sources {
+			p.row(s.Name, s.LastReceivedAt, s.Rejections, s.Reconciliation.Status)
+		}
+	})
+}
+
+func printVerdict(p printer, v review.Verdict) {
+	p.line("%s", v.Headline)
+	if detail := v.Detail.String(); detail != "" {
+		p.line("%s", detail)
+	}
+}
+
+func describeStates(counts map[inbox.State]int64) string {
+	parts := make([]string, len(inbox.States))
+	for i, state := range inbox.States {
+		parts[i] = fmt.Sprintf("%s %s", review.Number(counts[state]), state)
+	}
+	return strings.Join(parts, ", ")
+}
+
+type delaysCommand struct{ remoteFlags }
+
+func (c delaysCommand) Run(ctx context.Context, term *terminal) error {
+	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/delays"}, printDelays)
+}
+
+func printDelays(p printer, list review.DelayList) {
+	if list.Pending == 0 {
+		p.line("Nothing is pending.")
+	}
+	for _, delay := range list.Delays {
+		p.line("%s", delay.Sentence)
+	}
+}
+
+type rejectionsCommand struct {
+	Period string `help:"hour, day (the default) or week."`
+	remoteFlags
+}
+
+func (c rejectionsCommand) Run(ctx context.Context, term *terminal) error {
+	call := client.Request{Path: "/rejections", Query: query("period", c.Period)}
+	return ask(ctx, term, c.remoteFlags, call, func(p printer, list review.RejectionList) {
+		if list.Total == 0 {
+			p.line("Nothing was refused in the last %s.", list.Period)
+			return
+		}
+		p.row("SOURCE", "COUNT", "LAST", "REASON", "LIKELY FIX")
+		for _, r := range list.Rejections {
+			p.row(r.Source, r.Count, r.LastAt, r.Reason, r.Fix)
+		}
+	})
+}
