@@ -181,14 +181,3 @@ func boundedText(name, typed string, limit int) (string, error) {
 	}
 	return postgres.Text(text), nil
 }
-
-// audited appends record and runs write in one transaction. As the trail's lock is held by
-// then, write may only add rows under the record's Seq.
-func (s *Service) audited(ctx context.Context, record *audit.Record, write func(pgx.Tx) error) error {
-	return postgres.InTx(ctx, s.pool, func(tx pgx.Tx) error {
-		if err := s.trail.Append(ctx, tx, record); err != nil {
-			return err
-		}
-		return write(tx)
-	})
-}

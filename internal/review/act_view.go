@@ -100,6 +100,29 @@ type ReconcileRequested struct {
 	DryRun bool       `json:"dry_run"`
 }
 
+// ReconcileState is how far a worker has come with a request.
+type ReconcileState string
+
+// The states of a request.
+const (
+	ReconcileQueued   ReconcileState = "queued"
+	ReconcileRunning  ReconcileState = "running"
+	ReconcileFinished ReconcileState = "finished"
+	ReconcileFailed   ReconcileState = "failed"
+)
+
+// ReconcileRun is a request and what has become of it.
+type ReconcileRun struct {
+	ReconcileRequested
+	By      string         `json:"by"`
+	At      time.Time      `json:"at"`
+	State   ReconcileState `json:"state"`
+	Listed  int64          `json:"listed"`
+	Missing int64          `json:"missing"` // taken in, unless it is a dry run
+	Note    string         `json:"note"`    // what it could not cover
+	Problem string         `json:"problem"`
+}
+
 // MaxErasureEvents is the most that one erasure covers.
 const MaxErasureEvents = 100_000
 

@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -12,11 +13,14 @@ import (
 	"redrive/internal/audit"
 	"redrive/internal/config"
 	"redrive/internal/fault"
+	"redrive/internal/postgres"
 	"redrive/internal/provider"
 )
 
 // AuditReconcile is the action of a request to check a source against its provider.
 const AuditReconcile audit.Action = "reconcile"
+
+var errNoSource = fault.New(fault.NotFound, "There is no such source.")
 
 // Reconcile asks a worker to list the provider's events now and take in those that never arrived.
 func (s *Service) Reconcile(ctx context.Context, p *access.Principal, name string, req ReconcileRequest) (ReconcileRequested, error) {
@@ -29,7 +33,7 @@ func (s *Service) Reconcile(ctx context.Context, p *access.Principal, name strin
 	if source != nil {
 		record.Source = name
 	}
-	if err := s.permit(ctx, p, config.EventsRefetch, record, fault.New(fault.NotFound, "There is no such source.")); err != nil {
+	if err := s.permit(ctx, p, config.EventsRefetch, record, errNoSource); err != nil {
 		return ReconcileRequested{}, err
 	}
 	if badReason != nil {
@@ -53,7 +57,10 @@ func (s *Service) Reconcile(ctx context.Context, p *access.Principal, name strin
 		}
 	}
 	record.SideEffects, record.ExternalSideEffects = string(effects), effects != config.None
-	err := s.audited(ctx, &record, func(tx pgx.Tx) error {
+	err := postgres.InTx(ctx, s.pool, func(tx pgx.Tx) error {
+		if err := s.trail.Append(ctx, tx, &record); err != nil {
+			return err
+		}
 		_, err := tx.Exec(ctx, `
 			INSERT INTO redrive.reconcile_requests (seq, source, since, dry_run, actor, at)
 			VALUES ($1::bigint, $2::text, $3::timestamptz, $4::boolean, $5::jsonb, $6::timestamptz)`,
@@ -68,15 +75,45 @@ func (s *Service) checkGoingBack(ctx context.Context, source string, req Reconci
 	var future, previewed bool
 	err := s.pool.QueryRow(ctx, `
 		SELECT $2::timestamptz > now(), EXISTS (
-			SELECT FROM redrive.reconcile_requests
-			WHERE source = $1::text AND since = $2::timestamptz AND dry_run AND at > now() - interval '1 day')`, source, req.Since).Scan(&future, &previewed)
+			SELECT FROM redrive.reconcile_requests JOIN redrive.reconcile_runs USING (seq)
+			WHERE source = $1::text AND since = $2::timestamptz AND dry_run AND error = '' AND finished_at > now() - interval '1 day')`,
+		source, req.Since).Scan(&future, &previewed)
 	switch {
 	case err != nil:
 		return fmt.Errorf("look for a dry run: %w", err)
 	case future:
 		return fault.New(fault.Invalid, `"since" is in the future.`)
 	case !previewed && !req.DryRun:
-		return fault.New(fault.Conflict, "Going back may take in events that the application has already handled. Count them first, with a dry run from the same time.")
+		return fault.New(fault.Conflict, "Going back may take in events that the application has already handled. Count them first: let a dry run from the same time finish.")
 	}
 	return nil
+}
+
+// LatestReconcile returns how the newest request to check a source stands, or nil if nobody has made one.
+func (s *Service) LatestReconcile(ctx context.Context, p *access.Principal, source string) (*ReconcileRun, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	scope, err := scopeOf(p, config.EventsView)
+	if err != nil {
+		return nil, err
+	}
+	if s.cfg.Sources[source] == nil || !scope.Has(source) {
+		return nil, errNoSource
+	}
+	var latest ReconcileRun
+	err = s.pool.QueryRow(ctx, `
+		SELECT q.seq, q.source, q.since, q.dry_run, q.actor ->> 'name', q.at,
+			CASE WHEN r.seq IS NULL THEN 'queued' WHEN r.finished_at IS NULL THEN 'running' WHEN r.error = '' THEN 'finished' ELSE 'failed' END,
+			coalesce(r.listed, 0), coalesce(r.missing, 0), coalesce(r.note, ''), coalesce(r.error, '')
+		FROM redrive.reconcile_requests q LEFT JOIN redrive.reconcile_runs r USING (seq)
+		WHERE q.source = $1::text ORDER BY q.seq DESC LIMIT 1`, source).Scan(
+		&latest.Seq, &latest.Source, &latest.Since, &latest.DryRun, &latest.By, &latest.At,
+		&latest.State, &latest.Listed, &latest.Missing, &latest.Note, &latest.Problem)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the latest reconciliation: %w", err)
+	}
+	return &latest, nil
 }

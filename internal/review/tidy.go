@@ -34,7 +34,7 @@ func (s *Service) keepTidy(ctx context.Context) {
 	}
 }
 
-// tidy removes stale previews, old batches, and notes whose subject has passed retention.
+// tidy removes stale previews and old batches, and closes the escalations whose event has ended.
 func (s *Service) tidy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
@@ -51,7 +51,6 @@ func (s *Service) tidy(ctx context.Context) error {
 			[]any{preview, ended}},
 		{`DELETE FROM redrive.erasures WHERE receipt IS NULL AND created_at < now() - make_interval(secs => $1::float8)`, []any{preview}},
 		{`UPDATE redrive.notes n SET waiting = false WHERE waiting AND NOT EXISTS (SELECT FROM redrive.open_escalations WHERE seq = n.seq)`, nil},
-		{`DELETE FROM redrive.notes n WHERE event IS NOT NULL AND (SELECT true FROM redrive.events WHERE id = n.event) IS NULL`, nil},
 	} {
 		for removed := int64(tidyChunk); removed == tidyChunk; {
 			tag, err := s.pool.Exec(ctx, step.sql, step.args...)

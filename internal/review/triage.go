@@ -51,7 +51,14 @@ func (s *Service) note(ctx context.Context, record *audit.Record, cause int64, t
 }
 
 func (s *Service) storeNote(ctx context.Context, record *audit.Record, cause int64, text, ticket string) error {
-	return s.audited(ctx, record, func(tx pgx.Tx) error {
+	return postgres.InTx(ctx, s.pool, func(tx pgx.Tx) error {
+		// The note's foreign key would take this lock anyway, but after the trail's.
+		if _, err := tx.Exec(ctx, `SELECT FROM redrive.events WHERE id = $1::bigint FOR KEY SHARE`, record.Event); err != nil {
+			return err
+		}
+		if err := s.trail.Append(ctx, tx, record); err != nil {
+			return err
+		}
 		_, err := tx.Exec(ctx, `
 			INSERT INTO redrive.notes (seq, at, event, cause, escalation, waiting, author, body, ticket)
 			VALUES ($1::bigint, $2::timestamptz, nullif($3::bigint, 0), nullif($4::bigint, 0), $5::boolean, $5::boolean, $6::text, $7::text, $8::text)`,
