@@ -41,7 +41,8 @@ function showTicks(form) {
   const master = one("[data-tick-all]", form);
   master.checked = ticked === boxes.length;
   master.indeterminate = ticked > 0 && !master.checked;
-  one("[data-ticked]", form).textContent = `${ticked} ticked`;
+  const label = one("[data-ticked]", form);
+  label.textContent = ticked ? `${ticked} ticked` : label.dataset.ticked;
   for (const button of all("[data-needs-ticks]", form)) button.disabled = ticked === 0;
 }
 
@@ -57,6 +58,13 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-device-zone]")) one("#zone").value = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const toggle = target.closest(".filters-toggle");
   toggle?.setAttribute("aria-expanded", toggle.getAttribute("aria-expanded") === "false");
+});
+
+// The server refuses the second half of a double click, and its refusal would be the page that is shown.
+const sentAt = new WeakMap();
+document.addEventListener("submit", (event) => {
+  if (event.timeStamp - sentAt.get(event.target) < 1000) event.preventDefault();
+  else sentAt.set(event.target, event.timeStamp);
 });
 
 // Unused filters stay out of the address, which people paste into tickets.
@@ -143,6 +151,8 @@ function keepFresh(seconds) {
 
 document.addEventListener("DOMContentLoaded", () => {
   for (const region of all("[data-live]")) shown.set(region.id, region.innerHTML);
+  // A confirmation is said once, not again on reload.
+  if (new URLSearchParams(location.search).has("done")) history.replaceState(null, "", one(".news a")?.href);
   const seconds = Number(one("main").dataset.every);
   if (seconds) keepFresh(seconds);
 });
