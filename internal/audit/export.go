@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"redrive/internal/fault"
 	"redrive/internal/postgres"
@@ -127,11 +128,8 @@ func (e *Entry) cells() ([]string, error) {
 
 // asText puts an apostrophe before what a spreadsheet would run as a formula.
 func asText(cell string) string {
-	for _, first := range strings.TrimSpace(cell) {
-		if strings.ContainsRune("=+-@＝＋－＠", first) {
-			return "'" + cell
-		}
-		break
+	if first, _ := utf8.DecodeRuneInString(strings.TrimSpace(cell)); strings.ContainsRune("=+-@＝＋－＠", first) {
+		return "'" + cell
 	}
 	return cell
 }
