@@ -107,7 +107,7 @@ func isTelling(word []byte, initial byte, onlyRare bool) bool {
 	switch {
 	case allDigits(text): // but not a status code, a count or a year
 		return len(text) > 4 || len(text) == 4 && text[:2] != "19" && text[:2] != "20"
-	case utf8.RuneCount(word) < 2 || commonWords[text]:
+	case utf8.RuneCount(word) < 2 || commonWords[text] || len(text) > 5 && commonWords[strings.TrimSuffix(text, "s")]:
 		return false
 	case digits.count(text) > 0:
 		return len(text) >= 4 || !onlyRare && len(text) == 3 && digits.count(text) == 1
@@ -132,7 +132,8 @@ func (e *echoes) echoLength(i, start, wordLength int, telling bool) int {
 	if count := bytes.Count(match, []byte{' '}); count > 0 {
 		entire := start == 1 && start+length == len(value)
 		ideographs := match[0] >= 0xE0 && (count > 1 || entire)
-		if ideographs || startsWord && (telling || count >= phraseWords || entire && count > 1 || cutShort && e.cutAt(i+length)) {
+		quoted := count >= phraseWords || entire && (count > 1 || e.isLoneYear(i)) || cutShort && e.cutAt(i+length)
+		if ideographs || startsWord && (telling || quoted) {
 			if cutShort {
 				return length
 			}
@@ -147,6 +148,13 @@ func (e *echoes) echoLength(i, start, wordLength int, telling bool) int {
 		return length
 	}
 	return 0
+}
+
+// isLoneYear reports whether the word at i is four digits outside any date, and so may be a postcode or a card's ending.
+func (e *echoes) isLoneYear(i int) bool {
+	text := e.text.text
+	number := func(at int) bool { return at >= 0 && at < len(text) && digits[text[at]] }
+	return number(i) && number(i+3) && !number(i-2) && !number(i+5)
 }
 
 // cutAt reports whether the word that ends at i was cut off: by an ellipsis, or by the end of the text.

@@ -92,9 +92,9 @@ func TestDiagnosticLosesThePayloadsHiddenValues(t *testing.T) {
 		"«S&atilde;o Jo&#xE3;o»", "«S%C3%A3o%20Jo%C3%A3o»", `b'«S\xc3\xa3o Jo\xc3\xa3o»'`, "«SAO JOAO»", "«Sa\u0303o»", "«GROSSE STRASSE»",
 		"顧客«山田太郎»が見つかりません", "«山田»様", "Mr «Li» is not in the list", "zip «90210» is invalid", `«C:\\notes\\tulip»`,
 		`value "«Zeph»..." too long`, "too long: «48 Marm»", "«Marmala» is too long",
-		"cannot print '«behind the green shed»'", "ask «Bartholomew»", "«send_invoice» is not allowed", "bad «Payment for the invoice»",
+		"cannot print '«behind the green shed»'", "ask «Bartholomew»", "expires in «2031»", "«send_invoice» is not allowed", "bad «Payment for the invoice»",
 		// What only resembles a hidden value stays.
-		"payment failed for invoice in_1MtHbELkdIwHu7ix (evt_1Nq8): past_due, HTTP 422 in 2031, order 4242424242424242",
+		"payment failed for invoice in_1MtHbELkdIwHu7ix (evt_1Nq8): past_due, HTTP 422 on 2031-01-02, order 4242424242424242",
 		"could not send; ring buffer is behind the ledger; receipts are late",
 	} {
 		text, want := expect(marked)

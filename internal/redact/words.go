@@ -75,4 +75,5 @@ var commonWords = wordSet(`a about after again all already an and any are as at 
 	request required reset resource response result retry returned row run save send server service session set shipping
 	source state status store string subscription succeeded success support syntax system table tax test text time timed
 	timeout token total transaction type unable unauthorized unavailable unexpected unique update updated upstream url user
-	valid validation value version violates webhook write wrong www`)
+	valid validation value version violates webhook write wrong www
+	fulfillment fulfilment github paddle shopify slack stripe sync twilio`)
