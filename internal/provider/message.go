@@ -91,6 +91,7 @@ func (m Message) keepingPrefixed(prefixes ...string) Message {
 
 // isCredential judges a header by its canonical name.
 func isCredential(name string) bool {
+	name = strings.TrimSuffix(name, "Idempotency-Token") // an id, despite the word
 	return slices.ContainsFunc([]string{"Signature", "Hmac", "Token", "Secret", "Authorization", "Cookie"},
 		func(word string) bool { return strings.Contains(name, word) })
 }

@@ -69,7 +69,9 @@ var (
 	shopifyIDs = strings.Fields(`id admin_graphql_api_id fulfillment_order.id original_fulfillment_order.id
 		order_edit.order_id app_subscription.admin_graphql_api_id app_purchase_one_time.admin_graphql_api_id
 		collection_listing.collection_id product_listing.product_id scheduled_product_listing.product_id`)
-	shopifyFields = newFieldSet(shopifyLookups, shopifyIDs, strings.Fields("inventory_item_id location_id updated_at"))
+	// shopifyOwners names the object of a payload that has no id of its own.
+	shopifyOwners = strings.Fields("subscription_contract_id order_id product_id collection_id customer_id")
+	shopifyFields = newFieldSet(shopifyLookups, shopifyIDs, shopifyOwners, strings.Fields("inventory_item_id location_id updated_at"))
 )
 
 func (*shopify) Parse(m Message) (Event, error) {
@@ -91,6 +93,11 @@ func (*shopify) Parse(m Message) (Event, error) {
 	kind := shopifyKind(topic)
 	if item := f.text("inventory_item_id"); kind == "inventory_level" && item != "" {
 		e.ObjectID = item + ":" + f.text("location_id")
+	}
+	for _, owner := range shopifyOwners {
+		if e.ObjectID == "" {
+			kind, e.ObjectID = strings.TrimSuffix(owner, "_id"), f.text(owner)
+		}
 	}
 	if e.ObjectID != "" {
 		e.ObjectKind = kind
