@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -40,7 +41,7 @@ type catalog struct {
 	mu            sync.RWMutex
 	kinds         map[kind]int32
 	causes        map[cause]int64
-	patterns      map[cause]map[string]bool
+	patterns      map[cause]map[cause]bool
 	patternsSince time.Time
 }
 
@@ -103,23 +104,24 @@ func ensureKind(ctx context.Context, q postgres.Querier, k kind) (int32, error) 
 	return id, nil
 }
 
-// bounded drops the pattern of a cause whose wording keeps changing, so that
-// forty thousand failures never become forty thousand causes.
+// bounded drops the handler's own words from a cause when they keep changing,
+// so that forty thousand failures never become forty thousand causes.
 func (c *catalog) bounded(why cause) cause {
 	family := why
 	family.pattern = ""
+	family.summary, _, _ = strings.Cut(why.summary, ": ")
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.patternsSince) > patternsMemory || len(c.patterns) >= maxRemembered {
-		c.patterns, c.patternsSince = map[cause]map[string]bool{}, time.Now()
+		c.patterns, c.patternsSince = map[cause]map[cause]bool{}, time.Now()
 	}
 	if c.patterns[family] == nil {
-		c.patterns[family] = map[string]bool{}
+		c.patterns[family] = map[cause]bool{}
 	}
 	seen := c.patterns[family]
-	if !seen[why.pattern] && len(seen) >= maxPatterns {
+	if !seen[why] && len(seen) >= maxPatterns {
 		return family
 	}
-	seen[why.pattern] = true
+	seen[why] = true
 	return why
 }
