@@ -3,6 +3,7 @@ package review
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -159,14 +160,13 @@ func (s *Service) authoriseBatch(ctx context.Context, p *access.Principal, id in
 		return err
 	}
 	attempt := audit.Record{Action: action, Reason: reason}
-	if b == nil || !b.visibleTo(p) {
-		// The answer must not depend on what kind of batch it is, or on whether there is one.
-		for _, perm := range actionPermissions {
-			if p.CanAny(perm) {
-				return errNoBatch
-			}
-		}
-		return s.authorise(ctx, p, config.EventsReplay, attempt)
+	// The answer for a batch that p may not see must not depend on its kind, or on whether it exists.
+	var hidden error = errNoBatch
+	if !slices.ContainsFunc(slices.Collect(maps.Values(actionPermissions)), p.CanAny) {
+		hidden = forbidden(config.EventsReplay)
+	}
+	if b == nil || len(b.Sources) == 0 && !b.visibleTo(p) {
+		return hidden
 	}
 	perm := actionPermissions[b.Action]
 	if action == AuditBatchHalt || action == AuditBatchCancel {
@@ -174,7 +174,11 @@ func (s *Service) authoriseBatch(ctx context.Context, p *access.Principal, id in
 	}
 	attempt.Batch = id
 	for _, attempt.Source = range b.Sources {
-		if err := s.authorise(ctx, p, perm, attempt); err != nil {
+		err := s.authorise(ctx, p, perm, attempt)
+		if fault.CodeOf(err) == fault.Forbidden && !b.visibleTo(p) {
+			return hidden
+		}
+		if err != nil {
 			return err
 		}
 	}
