@@ -20,7 +20,8 @@ import (
 const (
 	consoleConnections   = 8
 	receivingConnections = 8
-	workingConnections   = 24
+	workingConnections   = 16
+	upkeepConnections    = 3
 )
 
 // Environment is what a process is told apart from its configuration file.
