@@ -17,7 +17,11 @@ func askReconcile(v *visit) error {
 	if i < 0 {
 		return fault.New(fault.NotFound, "There is no such source.")
 	}
-	return v.render(views.Reconcile(overview.Sources[i], v.form))
+	latest, err := v.review.LatestReconcile(v.ctx, v.who, v.name())
+	if err != nil {
+		return err
+	}
+	return v.render(views.Reconcile(overview.Sources[i], latest, v.form))
 }
 
 func reconcile(v *visit) error {
