@@ -2,6 +2,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,6 +50,9 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
+	if len(bytes.TrimSpace(text)) == 0 { // as a failed deployment leaves it: every provider would get 404
+		return nil, fmt.Errorf("%s is empty: restore it, or remove it and run `redrive init`", path)
+	}
 	return Parse(path, text)
 }
 
@@ -89,7 +93,7 @@ func (f *file) decode(raw []byte) *table {
 		err = toml.Unmarshal(text, &values)
 	}
 	if err != nil {
-		f.problems = append(f.problems, syntaxProblem(err))
+		f.problems = append(f.problems, syntaxProblem(err, text))
 		return nil
 	}
 	f.lines = keyLines(text)

@@ -188,6 +188,9 @@ func TestEachMistakeIsNamedOnceWithItsFix(t *testing.T) {
 		`needs the environment variable [hidden]`:                         edit(secret, "env:"+secret),
 		`names a file that cannot be read`:                                edit(secret, "file:absent"),
 		`:4: this is not valid TOML`:                                      edit(`"`+secret+`"`, secret),
+		`:3: this is not valid TOML: the line has a curly quote`:          edit(`"Payments"`, "“Payments”"),
+		`:11: this is not valid TOML: key url is already defined; keep`:   minimal + `url = "hunter2"`,
+		`:11: this is not valid TOML`:                                     minimal + `secret = 42424242424242424242424242`,
 		`livemode applies only to the stripe provider`:                    strings.Replace(source("livemode = true"), "stripe", "standard", 1),
 		`:5: sources.billing.api_url`:                                     source("api_url = \"http://api.example.com\"\napi_key = \"rk_live_hunter2hunter2\""),
 		`reconcile_every cannot be followed`:                              source(`reconcile_every = "1h"`),
@@ -208,7 +211,7 @@ func TestEachMistakeIsNamedOnceWithItsFix(t *testing.T) {
 		found, ok := errors.AsType[*config.Error](err)
 		if !ok || len(found.Problems) != 1 || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "redrive.toml:") {
 			t.Errorf("want only %q, got %v", want, err)
-		} else if strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), secret[6:]) {
+		} else if strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "4242") || strings.Contains(err.Error(), secret[6:]) {
 			t.Errorf("a secret is printed: %v", err)
 		}
 	}
@@ -222,6 +225,14 @@ func TestAllProblemsAreReportedInOrder(t *testing.T) {
 		lines = append(lines, p.Line)
 	}
 	equal(t, "lines", lines, []int{1, 12, 13, 15})
+}
+
+func TestAMissingOrEmptyFileIsRefused(t *testing.T) {
+	for _, path := range []string{filepath.Join(t.TempDir(), "absent.toml"), os.DevNull} {
+		if _, err := config.Load(path); err == nil || !strings.Contains(err.Error(), "redrive init") {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
 }
 
 func TestWhen(t *testing.T) {

@@ -66,15 +66,20 @@ func (f *file) report(path keyPath, message string) {
 	f.problems = append(f.problems, Problem{line, key, message})
 }
 
-func syntaxProblem(err error) Problem {
-	p := Problem{Message: "this is not valid TOML: " + unsecret(strings.TrimPrefix(err.Error(), "toml: "))}
-	if !strings.Contains(p.Message, "already") {
-		p.Message += ` (text goes in straight quotes: key = "value")`
-	}
+// syntaxProblem leaves out the decoder's excerpt of the file, and any value that it quotes: either may be a secret.
+func syntaxProblem(err error, text []byte) Problem {
+	cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "toml: "), ": strconv.")
+	line, fix := 0, `write each setting as key = "value"`
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-		p.Line, _ = syntax.Position()
+		line, _ = syntax.Position()
 	}
-	return p
+	switch lines := strings.Split(string(text), "\n"); {
+	case strings.Contains(cause, "already"):
+		fix = "keep only one"
+	case line > 0 && line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0\u200b\u3000“”‘’"):
+		cause, fix = "the line has a curly quote or an invisible character, as pasted text often does", "retype it"
+	}
+	return Problem{Line: line, Message: "this is not valid TOML: " + unsecret(cause) + "; " + fix}
 }
 
 // unsecret guards against a secret that was pasted in the wrong place.
