@@ -39,7 +39,7 @@ func (s *Server) wire(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		s.hooks = hooks.New(cfg, events.On(pool), s.canStore)
+		s.hooks = hooks.New(cfg, events.On(pool), throttled(s.canStore))
 	}
 	if s.runs(Worker) {
 		pool, err := s.openPool(ctx, workingConnections)

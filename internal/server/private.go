@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -65,6 +66,24 @@ func (s *Server) canStore(ctx context.Context) error {
 		return errKeyRetired
 	}
 	return nil
+}
+
+// throttled repeats a check's answer for a second, so that the public cannot keep the database busy with it.
+func throttled(check func(context.Context) error) func(context.Context) error {
+	var (
+		mutex   sync.Mutex
+		checked time.Time
+		answer  error
+	)
+	return func(ctx context.Context) error {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if time.Since(checked) > time.Second {
+			answer = check(context.WithoutCancel(ctx))
+			checked = time.Now()
+		}
+		return answer
+	}
 }
 
 // apiOrPages sends PREFIX/api/ to the API and the rest to the pages. Both see the full path.

@@ -20,7 +20,7 @@ import (
 const (
 	consoleConnections   = 8
 	receivingConnections = 8
-	workingConnections   = 16
+	workingConnections   = 8
 	upkeepConnections    = 3
 )
 
