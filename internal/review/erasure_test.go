@@ -1,0 +1,62 @@
+package review_test
+
+import (
+	"net/http"
+	"testing"
+
+	"redrive/internal/audit"
+	"redrive/internal/fault"
+	"redrive/internal/inbox"
+	"redrive/internal/review"
+)
+
+func TestErasure(t *testing.T) {
+	d := newDesk(t)
+	const customer = "leaver@example.com"
+	open := d.process(delivery{id: "evt_open", email: customer})[0]
+	d.answerWith(http.StatusOK)
+	done := delivery{id: "evt_done", email: customer}
+	ids := d.process(done, delivery{id: "evt_shop", source: "shop", email: customer}, delivery{id: "evt_other"})
+	d.ok(d.NoteEvent(d.ctx, d.operator, ids[0], review.NoteRequest{Text: "Lives by the harbour"}))
+	privacy, lead := d.as("privacy", "billing"), d.as("lead")
+	find := review.ErasureRequest{Value: " Leaver@Example.com\r\n"}
+	stored := func(id int64) bool { return d.count(`redrive.payloads WHERE event = $1`, id) == 1 }
+
+	d.refused(errorOf(d.PreviewErasure(d.ctx, d.operator, find)), fault.Forbidden)
+	d.refused(errorOf(d.PreviewErasure(d.ctx, privacy, review.ErasureRequest{Value: " "})), fault.Invalid)
+	e, err := d.PreviewErasure(d.ctx, privacy, find)
+	d.ok(err)
+	d.same("preview", []any{e.Total, e.Unresolved, e.Events[0].EventID}, []any{2, 1, "evt_open"})
+	later := d.process(delivery{id: "evt_later", email: customer})[0]
+
+	confirm := review.ErasureConfirmation{Reason: "request 7"}
+	withOpen := review.ErasureConfirmation{Reason: "request 7", DismissUnresolved: true}
+	d.refused(errorOf(d.Erase(d.ctx, d.operator, e.ID, confirm)), fault.Forbidden)
+	d.refused(errorOf(d.Erase(d.ctx, d.as("privacy", "shop"), e.ID, confirm)), fault.NotFound)
+	d.refused(errorOf(d.Erase(d.ctx, privacy, e.ID, review.ErasureConfirmation{})), fault.Invalid)
+	d.refused(errorOf(d.Erase(d.ctx, privacy, e.ID, withOpen)), fault.Forbidden)
+	e, err = d.Erase(d.ctx, privacy, e.ID, confirm)
+	d.ok(err)
+	d.same("receipt", []int{e.Receipt.Erased, e.Receipt.Dismissed, e.Receipt.Kept}, []int{1, 0, 1})
+	d.same("its record", d.trail(review.AuditQuery{Action: review.AuditErasure})[0].Seq, e.Receipt.Seq)
+	d.refused(errorOf(d.Erase(d.ctx, privacy, e.ID, confirm)), fault.Conflict)
+	d.receive(done)
+	d.same("payloads", []bool{stored(ids[0]), stored(open), stored(ids[1]), stored(later)}, []bool{false, true, true, true})
+	d.same("notes", d.count(`redrive.notes`), 0)
+
+	e, err = d.PreviewErasure(d.ctx, lead, find)
+	d.ok(err)
+	e, err = d.Erase(d.ctx, lead, e.ID, withOpen)
+	d.ok(err)
+	d.same("receipt", []int{e.Receipt.Erased, e.Receipt.Dismissed, e.Receipt.Kept}, []int{3, 1, 0})
+	d.same("what is left", []any{d.event(open).State, d.count(`redrive.payloads`), stored(ids[2])}, []any{inbox.Dismissed, 1, true})
+	d.same("a record for each event", len(d.trail(review.AuditQuery{Action: audit.Erase, Actor: "the-lead"})), 3)
+	for _, table := range []string{"erasures", "audit"} {
+		d.same("the term in "+table, d.count(`redrive.`+table+` r WHERE r::text ILIKE '%leaver%'`), 0)
+	}
+
+	e, err = d.PreviewErasure(d.ctx, lead, review.ErasureRequest{Value: "buyer@example.com"})
+	d.ok(err)
+	d.exec(`UPDATE redrive.erasures SET created_at = now() - interval '61 minutes'`)
+	d.refused(errorOf(d.Erase(d.ctx, lead, e.ID, confirm)), fault.Conflict)
+}
