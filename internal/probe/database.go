@@ -45,6 +45,9 @@ func Database(ctx context.Context, cfg *config.Config, url, key string) []Result
 	if server.Failed() {
 		return results
 	}
+	if cfg.DataDir != "" {
+		results = append(results, Result{"private database", "while Redrive runs: psql '" + url + "'", ""})
+	}
 	if migrated && key != "" {
 		results = append(results, masterKey(ctx, pool, key))
 	}

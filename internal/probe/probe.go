@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"sync"
@@ -96,6 +97,10 @@ func apiKey(ctx context.Context, source *config.Source) Result {
 func endpoint(ctx context.Context, route *config.Route) Result {
 	subject := "route " + route.Name
 	target, _ := url.Parse(route.URL) // the configuration has parsed it
+	verdict := " accepts connections; no request was sent"
+	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target}); proxy != nil {
+		target, verdict = proxy, ", the proxy that calls go through, accepts connections; what lies beyond was not tried"
+	}
 	port, dial := target.Port(), new(net.Dialer).DialContext
 	if port == "" {
 		port = target.Scheme
@@ -108,7 +113,7 @@ func endpoint(ctx context.Context, route *config.Route) Result {
 		return Result{subject, err.Error(), connectionFix(err, "the route's url")}
 	}
 	_ = connection.Close()
-	return Result{subject, target.Host + " accepts connections; no request was sent", ""}
+	return Result{subject, target.Host + verdict, ""}
 }
 
 func connectionFix(err error, setting string) string {
