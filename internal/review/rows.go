@@ -6,7 +6,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"redrive/internal/access"
 	"redrive/internal/inbox"
 )
 
@@ -88,14 +87,6 @@ func (r *reading) row(ctx context.Context, id int64) (found row, err error) {
 		err = errNoEvent
 	}
 	return found, err
-}
-
-// visibleEvent returns an event that p may see, or errNoEvent.
-func (s *Service) visibleEvent(ctx context.Context, p *access.Principal, id int64) (Event, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (Event, error) {
-		e, err := r.row(ctx, id)
-		return e.Event, err
-	})
 }
 
 func (e Event) ref() *EventRef { return &EventRef{ID: e.ID, EventID: e.EventID} }

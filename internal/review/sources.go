@@ -132,7 +132,7 @@ func rejectionFix(reason string) string {
 	case inbox.RejectedTooLarge:
 		return "The body was over the size limit. If the provider really sends events this large, raise hooks.max_body."
 	case inbox.RejectedEncoding:
-		return "The body was compressed in a way that Redrive cannot read. Have the sender or the proxy use gzip, or no compression."
+		return "The body was compressed. Have the sender, or the proxy in between, send it without a Content-Encoding."
 	}
 	return cmp.Or(provider.RejectionHint(reason), "Look at what the provider's own delivery log says about these requests.")
 }

@@ -22,8 +22,8 @@ const oldSnapshotSQL = `
 		select format('Prepared transaction %s', gid), prepared, age(transaction) from pg_catalog.pg_prepared_xact())
 	select name, since from holders
 	where since < now() - interval '5 minutes' or age > 100000
-	   or coalesce(since < now() - interval '15 seconds', age > 500) and pg_stat_get_dead_tuples('redrive.queue'::regclass) > 20000
-	order by age desc limit 1`
+	   or coalesce(since < now() - interval '15 seconds', age > 10000) and pg_stat_get_dead_tuples('redrive.queue'::regclass) > 20000
+	order by age desc limit 3`
 
 const stuckOutboxSQL = `
 	select emitted_at, exists (select from redrive.workers where alive_until > now())

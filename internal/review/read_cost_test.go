@@ -1,0 +1,123 @@
+package review_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"redrive/internal/inbox"
+	"redrive/internal/postgres"
+	"redrive/internal/review"
+	"redrive/internal/testkit/bulk"
+	"redrive/internal/testkit/pgtest"
+)
+
+var seededEvents = flag.Int("events", 20000, "how many events to seed for the cost test and BenchmarkReads")
+
+// seededScene has one connection, so that its statistics can be flushed at will.
+func seededScene(t testing.TB) *scene {
+	pool := given(postgres.Open(t.Context(), pgtest.URL(t), 1))
+	t.Cleanup(pool.Close)
+	s := sceneOn(t, pool, bulk.Config)
+	s.ok(bulk.Seed(t.Context(), pool, s.vault, s.inbox, bulk.Shape{Events: *seededEvents, Failed: *seededEvents / 10, Pending: *seededEvents / 10}))
+	return s
+}
+
+func (s *scene) everyRead() map[string]func() {
+	ctx, p := s.t.Context(), s.operator
+	list := func(f review.Filter, page review.Paging) func() {
+		return func() { given(s.Events(ctx, p, f, page)) }
+	}
+	first := func(f review.Filter) review.Event {
+		return given(s.Events(ctx, p, f, review.Paging{Limit: 1})).Events[0]
+	}
+	held, done := first(review.Filter{Status: inbox.StatusHeldOrder}), first(review.Filter{State: inbox.Done, Route: "fulfilment"})
+	failed := first(review.Filter{State: inbox.Failed, Route: "fulfilment"})
+	scoped, lastWeek := s.as("support", "marketplace"), time.Now().AddDate(0, 0, -7)
+	return map[string]func(){
+		"summary":         func() { given(s.Summary(ctx, p)) },
+		"list":            list(review.Filter{}, review.Paging{}),
+		"list attention":  list(review.Filter{}, review.Paging{Order: review.AttentionFirst}),
+		"list deep":       list(review.Filter{State: inbox.Done}, review.Paging{Cursor: fmt.Sprint("2-", first(review.Filter{To: lastWeek}).ID)}),
+		"list pending":    list(review.Filter{State: inbox.Pending}, review.Paging{}),
+		"list rare type":  list(review.Filter{Type: "payout.type_59"}, review.Paging{}),
+		"list no match":   list(review.Filter{State: inbox.Failed, To: lastWeek.AddDate(0, 0, -14)}, review.Paging{}),
+		"list cause":      list(review.Filter{Cause: failed.Cause}, review.Paging{}),
+		"list scoped":     func() { given(s.Events(ctx, scoped, review.Filter{}, review.Paging{})) },
+		"search":          list(review.Filter{Query: bulk.ObjectID(10)}, review.Paging{Order: review.AttentionFirst}),
+		"search no match": list(review.Filter{Query: "evt_absent", State: inbox.Failed}, review.Paging{}),
+		"news": func() {
+			given(s.NewSince(ctx, p, review.Filter{State: inbox.Failed}, fmt.Sprint(failed.ID, "-", *seededEvents)))
+		},
+		"event failed":  func() { s.detail(p, failed.ID) },
+		"event held":    func() { s.detail(p, held.ID) },
+		"event done":    func() { s.detail(p, done.ID) },
+		"lookup":        func() { given(s.Lookup(ctx, p, bulk.Email(7), review.Paging{})) },
+		"overview":      func() { given(s.Overview(ctx, p, "")) },
+		"overview week": func() { given(s.Overview(ctx, p, review.PeriodWeek)) },
+		"review":        func() { given(s.Causes(ctx, p, review.CauseFilter{})) },
+		"open causes":   func() { given(s.OpenCauses(ctx, p)) },
+		"cause":         func() { given(s.Cause(ctx, p, failed.Cause)) },
+		"delays":        func() { given(s.Delays(ctx, p)) },
+	}
+}
+
+// rowsRead is how many rows and index entries have been read from the tables that grow with events.
+func (s *scene) rowsRead() (n int64) {
+	s.sql(`select pg_stat_force_next_flush()`)
+	s.ok(s.pool.QueryRow(s.t.Context(), `
+		select sum(pg_stat_get_tuples_returned(oid))::bigint from pg_class
+		where relnamespace = 'redrive'::regnamespace and relname ~ '^(events|queue|settled|attempts|lookups|payloads|operations)'`).Scan(&n))
+	return n
+}
+
+func TestReadsNeverScanWhateverTheStatistics(t *testing.T) {
+	s := seededScene(t)
+	given(s.Escalate(t.Context(), s.support, given(s.Events(t.Context(), s.support, review.Filter{State: inbox.Failed}, review.Paging{})).Events[0].ID, review.EscalateRequest{}))
+	reads := s.everyRead()
+	var runs int64
+	s.ok(s.pool.QueryRow(t.Context(), `select count(*) from redrive.counts`).Scan(&runs))
+
+	const ours = ` where relnamespace = 'redrive'::regnamespace`
+	const forget = `delete from pg_statistic where starelid in (select oid from pg_class` + ours + `);`
+	usual := map[string]int64{}
+	for _, statistics := range [][2]string{
+		{"fresh", `select`},
+		{"taken when all rows were alike", `update pg_statistic set stadistinct = 1, stakind1 = 0, stakind2 = 0 where starelid in (select oid from pg_class` + ours + `)`},
+		{"never taken", forget + `update pg_class set reltuples = -1, relpages = 0, relallvisible = 0` + ours},
+		{"taken just after a mass delete", `update pg_class set reltuples = 0, relpages = pg_relation_size(oid) / 8192` + ours},
+	} {
+		s.sql(statistics[1])
+		s.pool.Reset()
+		for name, read := range reads {
+			before := s.rowsRead()
+			read()
+			cost := s.rowsRead() - before
+			// One entry from each run, a triangle of a page's size, and the page's own rows.
+			limit := runs + 51*51/2 + 500
+			if known, seen := usual[name]; seen {
+				limit = known + 100
+			} else {
+				usual[name] = cost
+			}
+			if cost > limit {
+				t.Errorf("%s read %d rows with statistics %s, want at most %d", name, cost, statistics[0], limit)
+			}
+		}
+	}
+	t.Log(runs, "runs; rows read:", usual)
+}
+
+func BenchmarkReads(b *testing.B) {
+	reads := seededScene(b).everyRead()
+	for _, name := range slices.Sorted(maps.Keys(reads)) {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				reads[name]()
+			}
+		})
+	}
+}

@@ -1,0 +1,197 @@
+package review_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"redrive/internal/audit"
+	"redrive/internal/config"
+	"redrive/internal/fault"
+	"redrive/internal/inbox"
+	"redrive/internal/provider"
+	"redrive/internal/review"
+)
+
+func TestEventShowsEachRoleItsPart(t *testing.T) {
+	s := newScene(t)
+	id := s.receive("billing", "evt_1", "invoice.paid", "in_1")
+	s.work("ledger", refused)
+
+	d := s.detail(s.support, id)
+	conceals(t, d, "LedgerLocked", "buyer-of", "Hidden Name")
+	mentions(t, string(d.Document), `"status":"paid"`, `"customer_name":"[hidden]"`)
+	equal(t, "cause", d.Attempts[0].Cause, refused.Cause)
+	equal(t, "replay", d.Actions.Replay, review.Availability{Missing: config.EventsReplay})
+	equal(t, "note", d.Actions.Note.Allowed, true)
+	equal(t, "expiry while unresolved", d.ExpiresAt, nil)
+
+	d = s.detail(s.operator, id)
+	conceals(t, d, "buyer-of", "Hidden Name")
+	equal(t, "diagnostic", d.Attempts[0].Diagnostic, refused.Diagnostic)
+	equal(t, "replay", d.Actions.Replay, review.Availability{Allowed: true})
+	equal(t, "force", d.Actions.Force.Missing, config.EventsForce)
+	mentions(t, d.Actions.Refetch.Impossible, "Every transition counts")
+	equal(t, "advice where history matters", d.Advice.Action, audit.Replay)
+	equal(t, "happened", d.Operation.Happened, inbox.EffectNo)
+
+	equal(t, "an unknown id", faultOf(s.Event(t.Context(), s.operator, id+1)), fault.NotFound)
+}
+
+func TestPayloadThatCannotBeShown(t *testing.T) {
+	s := newScene(t)
+	id := s.receive("shop", "evt_1", "charge.failed", "ch_1")
+	s.work("orders", accepted)
+	d := s.detail(s.operator, id)
+	equal(t, "kept for", d.ExpiresAt.Sub(*d.SettledAt), 30*24*time.Hour)
+
+	s.sql(`update redrive.payloads set sealed = sealed || 'x'`)
+	mentions(t, s.detail(s.operator, id).Missing, "does not open")
+	s.sql(`delete from redrive.payloads`)
+	d = s.detail(s.operator, id)
+	mentions(t, d.Missing, "gone")
+	equal(t, "can be run or revealed", d.Actions.Replay.Impossible == "" || d.Actions.Reveal.Impossible == "", false)
+
+	d = s.detail(s.operator, s.accept(inbox.Arrival{Source: s.cfg.Sources["shop"], Message: jsonMessage("Hidden Name {"), Origin: inbox.FromWebhook}))
+	mentions(t, d.Missing, "cannot be read")
+	conceals(t, d, "Hidden Name")
+}
+
+func TestHasTheOperationHappened(t *testing.T) {
+	s := newScene(t)
+	first := s.receive("billing", "evt_1", "checkout.session.completed", "cs_1")
+	s.work("fulfilment", timedOut)
+	second := s.receive("billing", "evt_2", "checkout.session.completed", "cs_1")
+	s.work("fulfilment", accepted)
+
+	d := s.detail(s.operator, first)
+	equal(t, "after a timeout", d.Operation.Happened, inbox.EffectUnknown)
+	equal(t, "advice", d.Advice.Action, "")
+	mentions(t, d.Advice.Why.String(), "Find out")
+	d = s.detail(s.operator, second)
+	equal(t, "for the event that waits", fmt.Sprint(d.Operation.Happened, " ", d.Operation.By.EventID), "unknown evt_1")
+
+	s.command(audit.MarkDone, "billing", first)
+	s.work("fulfilment", accepted)
+	mentions(t, s.detail(s.operator, first).Operation.Explanation.String(), "marked")
+	d = s.detail(s.operator, second)
+	equal(t, "once it is settled", fmt.Sprint(d.Operation.Happened, " ", d.Operation.By.EventID, " ", d.Attempts[0].Related.EventID), "yes evt_1 evt_1")
+}
+
+func TestAdviceIsRefetchOnceANewerEventExists(t *testing.T) {
+	s := newScene(t)
+	old := s.receive("billing", "evt_old", "customer.subscription.created", "sub_1")
+	oldAtShop := s.receive("shop", "evt_old", "customer.subscription.created", "sub_1")
+	s.work("entitlements", refused)
+	s.work("orders", refused)
+	equal(t, "advice for the newest event", s.detail(s.operator, old).Advice.Action, audit.Replay)
+
+	s.receive("billing", "evt_new", "customer.subscription.updated", "sub_1")
+	s.work("entitlements", accepted)
+	d := s.detail(s.operator, old)
+	equal(t, "advice", d.Advice.Action, audit.Refetch)
+	equal(t, "same object", providerIDs(d.SameObject), "evt_new")
+	mentions(t, d.Advice.Why.Format(func(time.Time) string { return "TIME" }), "A newer event for this subscription was applied at TIME.")
+	equal(t, "another source's newer event", s.detail(s.operator, oldAtShop).Advice.Newer, nil)
+
+	s.receive("shop", "evt_new", "customer.subscription.updated", "sub_1")
+	d = s.detail(s.operator, oldAtShop)
+	equal(t, "advice without an API key", d.Advice.Action, audit.Replay)
+	mentions(t, d.Advice.Why.String(), "older snapshot")
+}
+
+func TestTimelineTellsOneStory(t *testing.T) {
+	s := newScene(t)
+	s.workerIsLive()
+	id := s.receive("billing", "evt_1", "customer.subscription.updated", "sub_1")
+	s.work("entitlements", refused)
+	s.receive("billing", "evt_1", "customer.subscription.updated", "sub_1")
+	given(s.Escalate(t.Context(), s.support, id, review.EscalateRequest{Ticket: "https://help.example.com/1"}))
+	equal(t, "replay by support", faultOf(s.Act(t.Context(), s.support, id, audit.Replay, review.ActionRequest{Reason: "please"})), fault.Forbidden)
+	s.command(audit.Refetch, "billing", id)
+	mentions(t, s.detail(s.support, id).Reason, "refetch that the-operator asked for")
+
+	claims := s.turn("entitlements", nil, 1)
+	running := s.detail(s.support, id).Attempts[1]
+	equal(t, "the running attempt", fmt.Sprint(running.Number, running.Running, " ", running.Trigger), "2 true refetch")
+	s.turn("entitlements", []inbox.Result{{
+		Claim: claims[0], Outcome: inbox.OutcomeApplied, FetchedAt: time.Now(),
+		Changes: []byte(`[{"path":"data.object.status","before":"paid","after":"canceled"}]`),
+	}}, 0)
+
+	d := s.detail(s.support, id)
+	var story []string
+	for _, m := range d.Timeline {
+		story = append(story, m.Title)
+	}
+	equal(t, "timeline", strings.Join(story, "\n"), `Received and stored
+Attempt 1 (delivery): failed
+Delivered again; the repeat started no work
+the-support escalated it: a customer is waiting
+the-support was not allowed to replay it, which needs events.replay
+the-operator asked for a refetch
+Attempt 2 (refetch): accepted by the application
+The refetch by the-operator ended: accepted by the application`)
+	equal(t, "ticket", d.Timeline[3].Link, "https://help.example.com/1")
+	equal(t, "what differed", d.Timeline[6].Attempt.Changes[0].After, "canceled")
+}
+
+func TestRelatedEvents(t *testing.T) {
+	s := newScene(t)
+	original := s.receiveFor("billing", "evt_1", "invoice.paid", "in_1", "one@example.com")
+	conflict := s.receiveFor("billing", "evt_1", "invoice.paid", "in_2", "two@example.com")
+	s.receiveFor("shop", "evt_order", "charge.succeeded", "ch_1", "ONE@example.com")
+	child := s.accept(inbox.Arrival{
+		Source: s.cfg.Sources[config.Outbox], Origin: inbox.FromOutbox, Parent: original,
+		Message: provider.BuiltinMessage("ship_1", "ship", time.Now(), []byte(`{"parcels":1}`)),
+	})
+
+	d := s.detail(s.support, original)
+	equal(t, "conflicts, children, same customer", providerIDs(d.Conflicts)+", "+providerIDs(d.Children)+", "+providerIDs(d.SameCustomer), "evt_1, ship_1, evt_order")
+	equal(t, "parent", s.detail(s.support, child).Parent.ID, original)
+	equal(t, "same customer without events.lookup", len(s.detail(s.as("auditor"), original).SameCustomer), 0)
+	conceals(t, s.detail(s.as("support", "billing"), original), "evt_order", "ship_1")
+	conceals(t, s.detail(s.as("support", config.Outbox), child), "evt_1")
+
+	d = s.detail(s.support, conflict)
+	equal(t, "original", d.Comparison.Original.ID, original)
+	mentions(t, string(d.Comparison.Document)+fmt.Sprint(d.Comparison.Changes), `"in_1"`, "data.object.id", "data.object.customer_email")
+	conceals(t, *d.Comparison, "example.com")
+}
+
+func TestLookup(t *testing.T) {
+	s := newScene(t)
+	s.workerIsLive()
+	look := func(value string, page review.Paging) review.LookupResult {
+		return given(s.Lookup(t.Context(), s.support, value, page))
+	}
+	equal(t, "before any event", look("one@example.com", review.Paging{}).Verdict.Headline.String(), "Nothing found")
+
+	late := s.receiveFor("billing", "evt_late", "charge.succeeded", "ch_1", "one@example.com")
+	s.work("receipts", unreachable)
+	for _, id := range []string{"a", "b", "c"} {
+		s.receiveFor("billing", "evt_"+id, "checkout.session.completed", "cs_"+id, "one@example.com")
+	}
+	s.receiveFor("billing", "evt_other", "checkout.session.completed", "cs_d", "two@example.com")
+	s.work("fulfilment", accepted)
+
+	found := look(" One@Example.com\n", review.Paging{Limit: 2})
+	equal(t, "first page", providerIDs(found.Events), "evt_c evt_b")
+	equal(t, "focus, though on a later page", found.Focus.ID, late)
+	mentions(t, found.Verdict.Headline.String()+found.Verdict.Detail.String(), "1 event is still waiting", "connection was refused", "next try", "Payments on-call")
+	conceals(t, found, "example.com")
+	found = look("one@example.com", review.Paging{Limit: 2, Cursor: *found.NextCursor})
+	equal(t, "last page", fmt.Sprint(providerIDs(found.Events), " ", found.NextCursor), "evt_a evt_late <nil>")
+
+	for _, value := range []string{"two@example.com", "evt_other", "cs_d", "fulfil:cs_d"} {
+		found = look(value, review.Paging{})
+		equal(t, value, providerIDs(found.Events)+": "+found.Verdict.Headline.String(), "evt_other: Nothing is late")
+	}
+	equal(t, "no value", faultOf(s.Lookup(t.Context(), s.support, " ", review.Paging{})), fault.Invalid)
+	equal(t, "by an auditor", faultOf(s.Lookup(t.Context(), s.as("auditor"), "one@example.com", review.Paging{})), fault.Forbidden)
+
+	trail := given(s.trail.List(t.Context(), s.pool, audit.Filter{Action: audit.Lookup}, 0, 50)).Entries
+	equal(t, "records, and whether the last was allowed", fmt.Sprint(len(trail), trail[0].Allowed), "8 false")
+	conceals(t, trail, "xample.com", "cs_d", "evt_other")
+}
