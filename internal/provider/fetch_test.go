@@ -173,16 +173,18 @@ func TestEachProviderClassesItsTrouble(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSource(name, c.settings)
-			expect := func(want provider.APIClass) *provider.APIError {
+			expect := func(want provider.APIClass) (wait time.Duration) {
 				_, err := s.fetch(t.Context(), c.message)
 				equal(t, "class", class(err), want)
-				refusal, _ := errors.AsType[*provider.APIError](err)
-				return refusal
+				if refusal, ok := errors.AsType[*provider.APIError](err); ok {
+					wait = refusal.RetryAfter
+				}
+				return wait
 			}
 			equal(t, "probe", provider.Probe(t.Context(), s.Sender), nil)
 			expect(provider.NotFound)
 			c.SetThrottled(true)
-			equal(t, "names a wait", expect(provider.Throttled).RetryAfter > 0, c.namesWait)
+			equal(t, "names a wait", expect(provider.Throttled) > 0, c.namesWait)
 			c.SetThrottled(false)
 			c.SetDown(true)
 			expect(provider.Down)

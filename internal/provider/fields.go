@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// fieldSet reads a fixed set of dotted paths together. It walks each object on the way once,
-// where a gjson.Get for each path would start again from the top.
+// fieldSet reads a fixed set of dotted paths in one pass. A gjson.Get for each path would start
+// again from the top, and ForEach scans a nested object once for each level above it.
 type fieldSet struct {
 	root  fieldNode
 	slots map[string]int
@@ -50,20 +50,35 @@ func (n *fieldNode) child(key string) *fieldNode {
 	return nil
 }
 
-func (n *fieldNode) collect(parent gjson.Result, raws []string) {
-	parent.ForEach(func(key, value gjson.Result) bool {
-		name := key.Str
-		if key.Type == gjson.Number {
-			name = strconv.Itoa(int(key.Num))
+// collect records the wanted members of the object or array at doc[i], and returns where it ends.
+// The first of two equal keys wins, as in gjson.
+func (n *fieldNode) collect(doc string, i int, raws []string) int {
+	isObject := doc[i] == '{'
+	i++
+	for index := 0; ; index++ {
+		if i = skipSeparators(doc, i); doc[i] == '}' || doc[i] == ']' {
+			return i + 1
 		}
-		if child := n.child(name); child != nil && raws[child.slot] == "" {
-			raws[child.slot] = value.Raw
-			if child.children != nil && value.Type == gjson.JSON {
-				child.collect(value, raws)
+		var key string
+		if isObject {
+			end := skipString(doc, i)
+			if key, i = doc[i+1:end-1], skipSeparators(doc, end); strings.IndexByte(key, '\\') >= 0 {
+				key = unescape(key)
 			}
+		} else {
+			key = strconv.Itoa(index)
 		}
-		return true
-	})
+		start, child := i, n.child(key)
+		wanted := child != nil && raws[child.slot] == ""
+		if wanted && child.children != nil && (doc[i] == '{' || doc[i] == '[') {
+			i = child.collect(doc, i, raws)
+		} else {
+			i = skipValue(doc, i)
+		}
+		if wanted {
+			raws[child.slot] = doc[start:i]
+		}
+	}
 }
 
 // read validates doc and finds the set's paths in it.
@@ -79,7 +94,9 @@ func (s *fieldSet) read(doc []byte) (fields, error) {
 // find reads the set's paths in part of a document that is known to be valid.
 func (s *fieldSet) find(value gjson.Result) fields {
 	f := fields{set: s, raws: make([]string, len(s.slots))}
-	s.root.collect(value, f.raws)
+	if value.Type == gjson.JSON {
+		s.root.collect(value.Raw, 0, f.raws)
+	}
 	return f
 }
 
@@ -134,45 +151,6 @@ func (e *Event) addLookup(value string) {
 		e.Lookups = make([]string, 0, 2) // usually an id and an address
 	}
 	e.Lookups = append(e.Lookups, value)
-}
-
-var timeLayouts = []string{time.RFC3339, time.RFC1123Z, time.RFC1123, "2006-01-02 15:04:05 -0700", "2006-01-02T15:04:05", time.DateTime}
-
-// parseTime reads Unix seconds (with a fraction or without), milliseconds, microseconds or a
-// date, which without a zone is UTC. Anything else, or outside the years 1970 to 9999, is zero.
-func parseTime(text string) time.Time {
-	var at time.Time
-	whole, fraction, _ := strings.Cut(text, ".")
-	if strings.Trim(whole, "0123456789") == "" {
-		at = unixTime(whole, fraction)
-	} else {
-		for _, layout := range timeLayouts {
-			if parsed, err := time.Parse(layout, text); err == nil {
-				at = parsed
-				break
-			}
-		}
-	}
-	if at = at.UTC(); at.Unix() <= 0 || at.Year() > 9999 {
-		return time.Time{}
-	}
-	return at
-}
-
-func unixTime(whole, fraction string) time.Time {
-	n, err := strconv.ParseInt(whole, 10, 64)
-	switch {
-	case err != nil:
-		return time.Time{}
-	case n >= 1e14:
-		return time.UnixMicro(n)
-	case n >= 1e11:
-		return time.UnixMilli(n)
-	case fraction == "":
-		return time.Unix(n, 0)
-	}
-	nanos, _ := strconv.ParseUint((fraction + "000000000")[:9], 10, 30)
-	return time.Unix(n, int64(nanos)) //nolint:gosec // parsed as 30 bits
 }
 
 // under returns the path of each space-separated leaf below each space-separated parent.

@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -108,6 +109,9 @@ func (g *github) Parse(m Message) (Event, error) {
 	f, err := githubFields.read(doc)
 	if err != nil {
 		return Event{}, err
+	}
+	if !view(doc).IsObject() { // gjson would find the event's object even inside a bare string
+		return Event{}, errors.New("the body is not a JSON object")
 	}
 	event := m.Header.Get(githubEventHeader)
 	e := Event{

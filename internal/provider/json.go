@@ -56,6 +56,41 @@ func tooDeep(doc []byte) bool {
 	return false
 }
 
+// The skip functions take valid JSON and a position within an object or array, and return the next position.
+
+func skipSeparators(doc string, i int) int {
+	for doc[i] <= ' ' || doc[i] == ',' || doc[i] == ':' {
+		i++
+	}
+	return i
+}
+
+func skipString(doc string, i int) int {
+	for i++; doc[i] != '"'; i++ {
+		if doc[i] == '\\' {
+			i++
+		}
+	}
+	return i + 1
+}
+
+func skipValue(doc string, i int) int {
+	for depth := 0; ; {
+		switch c := doc[i]; {
+		case c == '"':
+			i = skipString(doc, i)
+			continue
+		case c == '{' || c == '[':
+			depth++
+		case depth == 0 && (c <= ' ' || c == ',' || c == '}' || c == ']'):
+			return i
+		case c == '}' || c == ']':
+			depth--
+		}
+		i++
+	}
+}
+
 func withoutBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")) }
 
 // view reads doc without copying it. Whatever outlives the call must go through Text.

@@ -185,7 +185,8 @@ func TestUnreadableBodiesAreRefusedWithoutBeingQuoted(t *testing.T) {
 			"application/json": {"", "private", `{"id":"private"`, `{"id":"private"} x`, strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000)},
 			formType:           {"private=%zz"},
 		} {
-			for _, m.Body = range bytes.Split([]byte(strings.Join(bodies, "\n")), []byte("\n")) {
+			for _, body := range bodies {
+				m.Body = []byte(body)
 				m.Header.Set("Content-Type", mediaType)
 				if _, err := s.Parse(m); err == nil || strings.Contains(err.Error(), "private") {
 					t.Errorf("%.20s: %v", m.Body, err)
@@ -193,6 +194,12 @@ func TestUnreadableBodiesAreRefusedWithoutBeingQuoted(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestGitHubNeedsAnObject(t *testing.T) {
+	if e, err := sender("github").Parse(github("0", `"[[ "`)); err == nil {
+		t.Errorf("read %+v", e)
+	}
 }
 
 func TestNestingLimit(t *testing.T) {

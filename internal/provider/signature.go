@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"hash"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -179,8 +178,6 @@ func tagged(list, separator, tag string) string {
 	}
 	return ""
 }
-
-func unixText(at time.Time) string { return strconv.FormatInt(at.Unix(), 10) }
 
 // prefixedKey accepts secrets that begin with prefix, and uses their whole text as the key.
 func prefixedKey(prefix, what string) func(string) ([]byte, error) {
