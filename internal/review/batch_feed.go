@@ -2,11 +2,11 @@ package review
 
 import (
 	"context"
-	"fmt"
 	"math"
 
 	"github.com/jackc/pgx/v5"
 
+	"redrive/internal/access"
 	"redrive/internal/inbox"
 )
 
@@ -68,22 +68,19 @@ func (t *turn) nextItems(ctx context.Context, seen *survey) ([]batchItem, error)
 	if all <= 0 {
 		return nil, nil
 	}
-	rows, _ := t.pool.Query(ctx, `
-		SELECT i.event, i.route, i.ordinal, i.revision
-		FROM unnest($2::int[]) WITH ORDINALITY AS r (room, n)
-		CROSS JOIN LATERAL (
-			SELECT * FROM redrive.batch_items WHERE (batch, state, route) = ($1::bigint, 'waiting', r.n::int - 1)
-			ORDER BY ordinal LIMIT least(r.room, $3::int)) i
-		ORDER BY i.ordinal LIMIT $3::int`, t.b.ID, each, all)
-	items, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (batchItem, error) {
+	return read(ctx, t.Service, access.Scope{All: true}, func(ctx context.Context, r *reading) (items []batchItem, err error) {
 		item := batchItem{state: ItemWaiting}
-		err := row.Scan(&item.event, &item.route, &item.ordinal, &item.revision)
-		return item, err
+		r.ask(`
+			SELECT i.event, i.route, i.ordinal, i.revision
+			FROM unnest(@each::int[]) WITH ORDINALITY AS r (room, n)
+			CROSS JOIN LATERAL (
+				SELECT * FROM redrive.batch_items WHERE (batch, state, route) = (@batch::bigint, 'waiting', r.n::int - 1)
+				ORDER BY ordinal LIMIT least(r.room, @all::int)) i
+			ORDER BY i.ordinal LIMIT @all::int`, pgx.NamedArgs{"batch": t.b.ID, "each": each, "all": all},
+			[]any{&item.event, &item.route, &item.ordinal, &item.revision}, func() { items = append(items, item) })
+		err = r.send(ctx)
+		return items, err
 	})
-	if err != nil {
-		return nil, fmt.Errorf("read the next items: %w", err)
-	}
-	return items, nil
 }
 
 func (b *storedBatch) itemsOf(source string, items []batchItem) []batchItem {

@@ -2,7 +2,6 @@ package review
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -93,35 +92,36 @@ func (s *Service) BatchItems(ctx context.Context, p *access.Principal, id int64,
 	if len(states) == 0 {
 		return ItemPage{}, fault.New(fault.Invalid, "The state must be waiting, requested, held, succeeded, failed, skipped or left_out.")
 	}
-	rows, _ := s.pool.Query(ctx, `
-		SELECT i.event, i.state::text, i.why, i.route, i.ordinal, coalesce(e.event_id, ''), coalesce(k.type, ''), coalesce(e.object_id, '')
-		FROM (
-			SELECT run.* FROM unnest($2::text[]) AS s (state), generate_series(0, $3::int - 1) AS r (route),
-			LATERAL (
-				SELECT * FROM redrive.batch_items
-				WHERE (batch, state, route) = ($1::bigint, s.state::redrive.item_state, r.route) AND ordinal > $4::bigint
-				ORDER BY ordinal LIMIT $5::int) run
-			ORDER BY ordinal LIMIT $5::int) i
-		LEFT JOIN LATERAL (SELECT event_id, object_id, kind FROM redrive.events WHERE id = i.event LIMIT 1) e ON true
-		LEFT JOIN redrive.kinds k ON k.id = e.kind
-		ORDER BY i.ordinal`, id, states, len(b.routes), after, limit+1)
-	page := ItemPage{Items: []Item{}}
-	var item Item
-	var route, ordinal, last int
-	_, err = pgx.ForEachRow(rows, []any{&item.Event, &item.State, &item.Why, &route, &ordinal, &item.EventID, &item.Type, &item.ObjectID}, func() error {
-		if len(page.Items) == limit {
-			page.NextCursor = new(strconv.Itoa(last))
-			return nil
-		}
-		item.Source, item.Route, last = b.routes[route].Source, b.routes[route].Name, ordinal
-		page.Items = append(page.Items, item)
-		return nil
+	return read(ctx, s, p.Scope(config.EventsView), func(ctx context.Context, r *reading) (ItemPage, error) {
+		page := ItemPage{Items: []Item{}}
+		var item Item
+		var route, ordinal, last int
+		args := pgx.NamedArgs{"batch": id, "states": states, "routes": len(b.routes), "after": after, "limit": limit + 1}
+		r.ask(itemsSQL, args, []any{&item.Event, &item.State, &item.Why, &route, &ordinal, &item.EventID, &item.Type, &item.ObjectID}, func() {
+			if len(page.Items) == limit {
+				page.NextCursor = new(strconv.Itoa(last))
+				return
+			}
+			item.Source, item.Route, last = b.routes[route].Source, b.routes[route].Name, ordinal
+			page.Items = append(page.Items, item)
+		})
+		err := r.send(ctx)
+		return page, err
 	})
-	if err != nil {
-		return ItemPage{}, fmt.Errorf("list items of batch %d: %w", id, err)
-	}
-	return page, nil
 }
+
+const itemsSQL = `
+	SELECT i.event, i.state::text, i.why, i.route, i.ordinal, coalesce(e.event_id, ''), coalesce(k.type, ''), coalesce(e.object_id, '')
+	FROM (
+		SELECT run.* FROM unnest(@states::text[]) AS s (state), generate_series(0, @routes::int - 1) AS r (route),
+		LATERAL (
+			SELECT * FROM redrive.batch_items
+			WHERE (batch, state, route) = (@batch::bigint, s.state::redrive.item_state, r.route) AND ordinal > @after::bigint
+			ORDER BY ordinal LIMIT @limit::int) run
+		ORDER BY ordinal LIMIT @limit::int) i
+	LEFT JOIN LATERAL (SELECT event_id, object_id, kind FROM redrive.events WHERE id = i.event LIMIT 1) e ON true
+	LEFT JOIN redrive.kinds k ON k.id = e.kind
+	ORDER BY i.ordinal`
 
 // numberedPage reads the paging of a list whose cursor is a number, which is start on the first page.
 func numberedPage(cursor string, size int, start int64) (position int64, limit int, err error) {

@@ -51,6 +51,9 @@ func (s *Service) PreviewBatch(ctx context.Context, p *access.Principal, req Bat
 	scope := p.Scope(perm)
 	var view Batch
 	err = postgres.InTx(ctx, s.pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, pinnedPlans+`; SET LOCAL work_mem = '32MB'`); err != nil {
+			return err
+		}
 		set, err := s.chooseEvents(ctx, tx, scope, filter, req)
 		if err != nil {
 			return err
@@ -130,9 +133,6 @@ const freezeSQL = `
 func (s *Service) freeze(ctx context.Context, tx pgx.Tx, b *storedBatch, scope access.Scope, set chosenEvents) error {
 	routeOfKind, err := s.planRoutes(ctx, tx, b, scope)
 	if err != nil {
-		return err
-	}
-	if _, err := tx.Exec(ctx, pinnedPlans+`; SET LOCAL work_mem = '32MB'`); err != nil {
 		return err
 	}
 	args := pgx.NamedArgs{

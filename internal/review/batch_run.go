@@ -118,6 +118,9 @@ func (t *turn) take(ctx context.Context) error {
 func (t *turn) change(ctx context.Context, edit func(pgx.Tx, *storedBatch) ([]*audit.Record, error)) error {
 	var b *storedBatch
 	err := postgres.InTx(ctx, t.pool, func(tx pgx.Tx) (err error) {
+		if _, err := tx.Exec(ctx, pinnedPlans); err != nil {
+			return err
+		}
 		if b, err = t.b.claim(ctx, tx); err != nil {
 			return err
 		}

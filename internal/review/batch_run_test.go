@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"redrive/internal/audit"
 	"redrive/internal/inbox"
@@ -249,4 +250,17 @@ func TestBatchMarksUnknownOutcomesDone(t *testing.T) {
 	d.rests(d.start(d.preview(review.BatchRequest{Action: audit.MarkDone, IncludeUnknown: true}), review.BatchStart{}), review.BatchFinished)
 	d.same("done", d.count(`redrive.event_states WHERE state = 'done' AND effect = 'yes'`), 12)
 	d.calledOnceEach(12)
+}
+
+func TestBusyObjectDoesNotHideFailures(t *testing.T) {
+	d, _ := failedDesk(t, numbered(100, delivery{id: "evt", object: "in_1"}))
+	d.answerBy(func(string) int {
+		time.Sleep(50 * time.Millisecond)
+		return http.StatusServiceUnavailable
+	})
+	d.work()
+	d.feed()
+	b := d.rests(d.start(d.preview(replayFailed), review.BatchStart{}), review.BatchHalted)
+	d.same("all are failed again, tried or not", []int{d.inState(inbox.Failed), b.Failed + b.Remaining}, []int{100, 100})
+	d.calledOnceEach(b.Failed)
 }

@@ -158,7 +158,7 @@ func (b *storedBatch) move(ctx context.Context, tx pgx.Tx, moves []itemMove) err
 			b.skips[m.why]++
 		}
 	}
-	// The lateral probe keeps this an index lookup for each item, whatever the statistics say of a new batch.
+	// The statistics know nothing of a new batch, so the lateral probe spells out one index lookup for each item.
 	tag, err := tx.Exec(ctx, `
 		UPDATE redrive.batch_items i SET state = m.next::redrive.item_state, request = nullif(m.request, 0), why = m.why
 		FROM unnest($2::text[], $3::int[], $4::int[], $5::text[], $6::bigint[], $7::text[]) AS m (state, route, ordinal, next, request, why)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"redrive/internal/access"
 	"redrive/internal/inbox"
 )
 
@@ -47,38 +48,25 @@ func (r routeState) stuck() int {
 }
 
 func (t *turn) survey(ctx context.Context) (*survey, error) {
-	seen := &survey{streak: t.b.pacing.Streak, waits: []string{}}
-	if err := t.surveyRoutes(ctx, seen); err != nil {
-		return nil, fmt.Errorf("look at routes: %w", err)
-	}
-	if t.b.Outstanding > 0 {
-		if err := t.surveyItems(ctx, seen); err != nil {
-			return nil, fmt.Errorf("look at requests: %w", err)
+	return read(ctx, t.Service, access.Scope{All: true}, func(ctx context.Context, r *reading) (*survey, error) {
+		seen := &survey{routes: make([]routeState, len(t.b.routes)), streak: t.b.pacing.Streak, waits: []string{}}
+		var index int
+		r.ask(`SELECT r.route FROM generate_series(0, @routes::int - 1) AS r (route), LATERAL (
+				SELECT FROM redrive.batch_items WHERE (batch, state, route) = (@batch::bigint, 'waiting', r.route) ORDER BY ordinal LIMIT 1) next`,
+			pgx.NamedArgs{"batch": t.b.ID, "routes": len(t.b.routes)}, []any{&index}, func() { seen.routes[index].hasWaiting = true })
+		if t.b.Outstanding > 0 {
+			t.askItems(r, seen)
 		}
-	}
-	if runsHandler(t.b.Action) {
+		if err := r.send(ctx); err != nil || !runsHandler(t.b.Action) {
+			return seen, err
+		}
+		for i, route := range t.b.routes {
+			seen.routes[i].paused = r.pauses[route.Name] != nil
+			seen.routes[i].unstaffed = route.Name != "" && r.workers[inbox.Line(route.Source, route.Name)] == 0
+		}
 		seen.explain(t.b)
-	}
-	return seen, nil
-}
-
-func (t *turn) surveyRoutes(ctx context.Context, seen *survey) error {
-	names, lines := make([]string, len(t.b.routes)), make([]string, len(t.b.routes))
-	for i, route := range t.b.routes {
-		names[i], lines[i] = route.Name, inbox.Line(route.Source, route.Name)
-	}
-	rows, _ := t.pool.Query(ctx, `
-		SELECT $4::boolean AND EXISTS (SELECT FROM redrive.routes WHERE name = r.name AND paused_at IS NOT NULL),
-			$4::boolean AND r.name <> '' AND NOT EXISTS (SELECT FROM redrive.workers WHERE alive_until > now() AND r.line = ANY(lines)),
-			(SELECT ordinal FROM redrive.batch_items WHERE (batch, state, route) = ($1::bigint, 'waiting', r.n::int - 1) ORDER BY ordinal LIMIT 1) IS NOT NULL
-		FROM unnest($2::text[], $3::text[]) WITH ORDINALITY AS r (name, line, n) ORDER BY r.n`,
-		t.b.ID, names, lines, runsHandler(t.b.Action))
-	var state routeState
-	_, err := pgx.ForEachRow(rows, []any{&state.paused, &state.unstaffed, &state.hasWaiting}, func() error {
-		seen.routes = append(seen.routes, state)
-		return nil
+		return seen, nil
 	})
-	return err
 }
 
 // surveySQL reads each request's first attempt and, in the same snapshot, whether it is still queued.
@@ -89,10 +77,10 @@ const surveySQL = `
 			FROM redrive.waits_for(i.event) AS ahead), false) ELSE false END,
 		coalesce(a.outcome, ''), coalesce(a.cause, '')
 	FROM (
-		(SELECT * FROM redrive.batch_items WHERE (batch, state) = ($1::bigint, 'requested') ORDER BY route, ordinal LIMIT 2147483647)
+		(SELECT * FROM redrive.batch_items WHERE (batch, state) = (@batch::bigint, 'requested'))
 		UNION ALL
-		(SELECT * FROM redrive.batch_items WHERE (batch, state) = ($1::bigint, 'held') AND (route, ordinal) > ($2::int, $3::int)
-			ORDER BY route, ordinal LIMIT $4::int)) i
+		(SELECT * FROM redrive.batch_items WHERE (batch, state) = (@batch::bigint, 'held') AND (route, ordinal) > (@route::int, @ordinal::int)
+			ORDER BY route, ordinal LIMIT @slice::int)) i
 	LEFT JOIN LATERAL (
 		SELECT outcome, cause, started_at + duration_ms * interval '1 millisecond' AS ended_at
 		FROM redrive.attempts WHERE event = i.event AND request = i.request ORDER BY number LIMIT 1) a ON true
@@ -100,7 +88,7 @@ const surveySQL = `
 		SELECT status FROM redrive.queue WHERE a.outcome IS NULL AND event = i.event AND (request ->> 'seq')::bigint = i.request LIMIT 1) q ON true
 	ORDER BY a.ended_at, i.ordinal`
 
-func (t *turn) surveyItems(ctx context.Context, seen *survey) error {
+func (t *turn) askItems(r *reading, seen *survey) {
 	var (
 		item     batchItem
 		status   inbox.Status
@@ -110,12 +98,16 @@ func (t *turn) surveyItems(ctx context.Context, seen *survey) error {
 		held     int
 		lastHeld itemPlace
 	)
-	rows, _ := t.pool.Query(ctx, surveySQL, t.b.ID, t.heldFrom.route, t.heldFrom.ordinal, heldSlice)
-	_, err := pgx.ForEachRow(rows, []any{&item.event, &item.request, &item.state, &item.route, &item.ordinal, &status, &inLine, &outcome, &cause}, func() error {
+	args := pgx.NamedArgs{"batch": t.b.ID, "route": t.heldFrom.route, "ordinal": t.heldFrom.ordinal, "slice": heldSlice}
+	// Unless this slice turns out to be full, the next begins at the start again.
+	t.heldFrom = itemPlace{}
+	r.ask(surveySQL, args, []any{&item.event, &item.request, &item.state, &item.route, &item.ordinal, &status, &inLine, &outcome, &cause}, func() {
 		if item.state == ItemHeld {
-			held++
 			if cmp.Or(item.route-lastHeld.route, item.ordinal-lastHeld.ordinal) > 0 {
 				lastHeld = itemPlace{item.route, item.ordinal}
+			}
+			if held++; held == heldSlice {
+				t.heldFrom = lastHeld
 			}
 		}
 		switch {
@@ -126,12 +118,7 @@ func (t *turn) surveyItems(ctx context.Context, seen *survey) error {
 		default:
 			seen.pending(item, status, inLine)
 		}
-		return nil
 	})
-	if t.heldFrom = lastHeld; held < heldSlice {
-		t.heldFrom = itemPlace{}
-	}
-	return err
 }
 
 // tried takes attempts in the order in which they ended.

@@ -48,6 +48,9 @@ func (s *Service) PreviewErasure(ctx context.Context, p *access.Principal, req E
 	matching, args := s.selectLookup(p.Scope(config.PayloadErase), value)
 	var id int64
 	err := postgres.InTx(ctx, s.pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, pinnedPlans); err != nil {
+			return err
+		}
 		var found int
 		err := tx.QueryRow(ctx, `
 			INSERT INTO redrive.erasures (created_by, sources, events)
