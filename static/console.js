@@ -88,20 +88,29 @@ function announce(text) {
   link.hidden = text === "";
 }
 
+// A count beside a control may grow by a digit, so small sideways shifts do not matter.
 function placeOf(control) {
   const { x, y } = control.getBoundingClientRect();
-  return `${control.getAttribute("href")} ${Math.round(y)} ${control.matches(".button") ? Math.round(x) : ""}`;
+  return [control.getAttribute("href"), Math.round(x / 32), Math.round(y)];
 }
 
+// Someone who has just moved the pointer or scrolled may be on the way to a control.
+let activeAt = -Infinity;
+for (const type of ["pointermove", "pointerdown", "scroll"]) {
+  addEventListener(type, () => (activeAt = performance.now()), { passive: true });
+}
+const aiming = () => performance.now() - activeAt < 10000;
+
 // Swaps a region for its newer self, unless that would disturb what someone is using.
-// A "steady" region keeps every control in its place; others keep the one under the pointer.
+// Any region keeps the control under the pointer in its place; a "steady" one keeps all, while someone is aiming.
 function replaceRegion(region, fresh) {
   const hovered = all(`main :is(${controls}):hover`);
   const selection = getSelection();
   const selected = !selection.isCollapsed && selection.containsNode(region, true);
   if (selected || region.contains(document.activeElement) || hovered.some((control) => region.contains(control))) return false;
 
-  const places = () => (region.dataset.live === "steady" ? all(`main :is(${controls})`) : hovered).map(placeOf).join();
+  const steady = region.dataset.live === "steady" && aiming();
+  const places = () => [hovered.map((control) => control.getBoundingClientRect().y), steady && all("main :is(.plain, .button)").map(placeOf)].join();
   const before = places();
   const old = [...region.childNodes];
   all("details", region).forEach((details, i) => all("details", fresh)[i]?.toggleAttribute("open", details.open));

@@ -35,9 +35,12 @@ func askBatch(v *visit) error {
 func previewBatch(v *visit) error {
 	f := v.fields()
 	request := review.BatchRequest{Action: audit.Action(f.word("action")), Filter: f.filter(), Events: v.form.Values["event"], List: v.form.Get("list")}
-	if request.Events == nil && request.Filter == (review.Filter{}) {
-		request.Events = []string{} // nothing chosen must not mean everything
+	// Choosing nothing must not choose everything.
+	if request.Events == nil && (f.ticked("listed") || request.Filter == review.Filter{}) {
+		request.Events = []string{}
 	}
+	// Naming events one by one as done is how unknown outcomes are settled.
+	request.IncludeUnknown = request.Action == audit.MarkDone && (request.Events != nil || request.List != "")
 	batch, err := review.Batch{}, f.err
 	if err == nil {
 		batch, err = v.review.PreviewBatch(v.ctx, v.who, request)
@@ -61,10 +64,14 @@ func showBatch(v *visit) error {
 	if view.Paused, err = v.pausedRoutes(batch); err != nil {
 		return err
 	}
-	if batch.State == review.BatchPreview {
-		return v.render(views.BatchPreview(view, v.form))
+	if batch.State != review.BatchPreview {
+		return v.render(views.Batch(view, v.form))
 	}
-	return v.render(views.Batch(view, v.form))
+	view.LeftOutItems, err = v.review.BatchItems(v.ctx, v.who, batch.ID, review.ItemQuery{State: review.ItemLeftOut, Limit: review.MaxLimit})
+	if err != nil {
+		return err
+	}
+	return v.render(views.BatchPreview(view, v.form))
 }
 
 // pausedRoutes finds the pauses that stand in a batch's way.

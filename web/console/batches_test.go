@@ -47,7 +47,7 @@ func TestOnCallClearsACause(t *testing.T) {
 	operator.get("/batches").shows("tbody", "Replay 14 events", "Finished")
 
 	trail := s.as("auditor").get("/audit").hides("evt_3")
-	trail.follow("Open batch").shows("tbody", "evt_3")
+	trail.follow("replay, 14 events").shows("tbody", "evt_3")
 }
 
 func TestBatchRunsOnlyThePreviewedSetAndReportsSkips(t *testing.T) {
@@ -106,8 +106,9 @@ func TestUnknownOutcomesAreLeftOutUntilSettled(t *testing.T) {
 	operator := s.as("operator")
 	operator.get(shipped).shows("#standing", "Unknown").follow("Replay…").shows("main", "may already have taken effect")
 
+	operator.get("/review").press("Replay…").press("Mark these done").is(http.StatusBadRequest).shows("[role=alert]", "No events were chosen")
 	operator.get("/review").press("Replay…").shows("h1", "Nothing to run").shows(".list", "Unknown outcome", "Left out").
-		follow("Paste those that took effect").press("Preview batch", "list", "evt_shipped").press("Mark 1 event done", "reason", "The warehouse has it")
+		shows("#left-out", "evt_shipped", "in_evt_lost").press("Mark these done", "list", "in_evt_shipped").press("Mark 1 event done", "reason", "The warehouse has it")
 	s.Reaches("evt_shipped", "done")
 	operator.get("/review").press("Replay…").press("Include the 1 unknown").press("Replay 1 event", "reason", "The warehouse lacks it")
 	s.Reaches("evt_lost", "done")

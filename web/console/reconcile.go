@@ -26,11 +26,12 @@ func askReconcile(v *visit) error {
 
 func reconcile(v *visit) error {
 	f := v.fields()
-	request := review.ReconcileRequest{Reason: f.text("reason"), DryRun: f.word("going") == "count"}
-	if f.word("going") != "" {
-		if request.Since = new(f.instant("since", false)); request.Since.IsZero() {
-			f.refuse("Say how far back to go.")
-		}
+	request := review.ReconcileRequest{Reason: f.text("reason")}
+	// Whichever button sends a time, it is only counted, until the count's own button confirms it.
+	if since := f.instant("since", false); !since.IsZero() {
+		request.Since, request.DryRun = &since, f.word("going") != "back"
+	} else if f.word("going") != "" {
+		f.refuse("Say how far back to go.")
 	}
 	err := f.err
 	if err == nil {

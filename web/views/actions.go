@@ -28,12 +28,12 @@ type EventAction struct {
 var (
 	Replay = EventAction{
 		"replay", audit.Replay, config.EventsReplay, DoneRequested, "Replay", iconReplay,
-		"Runs the stored event again, exactly as it was received. An operation that was already applied is not repeated.",
+		"Runs what was stored again, exactly as received. An applied operation is not repeated.",
 		func(a review.Actions) review.Availability { return a.Replay },
 	}
 	Refetch = EventAction{
 		"refetch", audit.Refetch, config.EventsRefetch, DoneRequested, "Refetch", iconDownload,
-		"Asks the provider what the object looks like now, and runs the event with that in place of the old snapshot.",
+		"Asks the provider for the current state, and runs that in place of the old snapshot.",
 		func(a review.Actions) review.Availability { return a.Refetch },
 	}
 	MarkDone = EventAction{
@@ -43,7 +43,7 @@ var (
 	}
 	Dismiss = EventAction{
 		"dismiss", audit.Dismiss, config.EventsTriage, DoneDismissed, "Dismiss", iconMinus,
-		"Gives up on the event, and calls nothing. It leaves Review, and can be restored while its payload is kept.",
+		"Gives up, and calls nothing. A dismissed event leaves Review, and can be restored while its payload is kept.",
 		func(a review.Actions) review.Availability { return a.Dismiss },
 	}
 	Restore = EventAction{

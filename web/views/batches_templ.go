@@ -399,7 +399,7 @@ func NewBatch(choices review.FilterOptions, form Form) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = carry(form, "event", "status", "cause", "q").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = carry(form, "event", "status", "cause", "q", "listed").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -55,6 +55,9 @@ func span(d time.Duration) string {
 }
 
 func millis(ms int64) string {
+	if ms == 0 {
+		return "<1 ms"
+	}
 	if ms >= 1000 && ms < 10_000 {
 		return fmt.Sprintf("%.1f s", float64(ms)/1000)
 	}

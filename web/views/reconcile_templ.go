@@ -61,7 +61,7 @@ func Reconcile(s review.SourceHealth, latest *review.ReconcileRun, form Form) te
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = verdict(markOf(toneMarks, s.Reconciliation.Tone).saying(told(ctx, s.Reconciliation.Status)), counted(s.Reconciliation.Recovered, "event")+" recovered so far.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = verdict(markOf(toneMarks, s.Reconciliation.Tone).saying(told(ctx, s.Reconciliation.Status)), choose(s.Reconciliation.Recovered == 0, "", counted(s.Reconciliation.Recovered, "event")+" recovered so far.")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
