@@ -78,7 +78,12 @@ func (c *change) finish(e *entry, r Result, effects config.SideEffects, schedule
 		outcome: r.Outcome, cause: r.Cause, diagnostic: r.Diagnostic, duration: r.Duration,
 		fetched: !r.FetchedAt.IsZero(), changes: r.Changes,
 	}
-	c.advance(e, r.Outcome == OutcomeApplied, r.FetchedAt)
+	syncedFrom := r.FetchedAt
+	if r.Outcome == OutcomeUnknown && syncedFrom.IsZero() {
+		// The object may or may not have moved on, so no event received so far is provably newer.
+		syncedFrom = e.startedAt.Time
+	}
+	c.advance(e, r.Outcome == OutcomeApplied, syncedFrom)
 	switch {
 	case r.Outcome == OutcomeApplied:
 		a.late = r.Claim.late

@@ -131,7 +131,7 @@ func (c *change) readLanes(views map[string]*laneView) {
 }
 
 // advance notes that an event was applied to its object, or that the handler
-// was given a state fetched at syncedFrom.
+// may hold the object's state as of syncedFrom.
 func (c *change) advance(e *entry, applied bool, syncedFrom time.Time) {
 	route := c.in.routeOf(e)
 	if route == nil || route.Ordering == config.Independent || !applied && syncedFrom.IsZero() {

@@ -98,9 +98,6 @@ func (c *change) takeOver(e *entry) {
 		r = Result{Outcome: OutcomeUnknown, Cause: "The worker stopped during the call", Duration: c.now.Sub(e.startedAt.Time)}
 		if route := c.in.routeOf(e); route != nil {
 			schedule = route.Retry
-			if e.wantsCurrentState(route) {
-				r.FetchedAt = e.startedAt.Time
-			}
 		}
 	}
 	c.finish(e, r, e.risk, schedule)

@@ -35,6 +35,7 @@ type shop struct {
 	faulty    bool
 	shipped   map[string]int
 	version   map[string]int64
+	confirmed map[string]int64 // the newest version that Redrive was told about
 	regressed []string
 }
 
@@ -50,10 +51,12 @@ func (s *shop) answer(w http.ResponseWriter, call servertest.Call) {
 	case call.Path == "/ship":
 		s.shipped[id]++
 	default:
-		if object.Get("status").Int() < s.version[id] {
+		if object.Get("status").Int() < s.confirmed[id] {
 			s.regressed = append(s.regressed, id)
 		}
-		s.version[id] = object.Get("status").Int()
+		if s.version[id] = object.Get("status").Int(); fault != 3 && fault != 4 {
+			s.confirmed[id] = s.version[id]
+		}
 	}
 	s.mu.Unlock()
 	time.Sleep(pause)
@@ -93,7 +96,10 @@ func TestPromisesHoldUnderDisorder(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			dice := rand.New(rand.NewPCG(seed, 1))
-			model := &shop{dice: rand.New(rand.NewPCG(seed, 2)), faulty: true, shipped: map[string]int{}, version: map[string]int64{}}
+			model := &shop{
+				dice: rand.New(rand.NewPCG(seed, 2)), faulty: true,
+				shipped: map[string]int{}, version: map[string]int64{}, confirmed: map[string]int64{},
+			}
 			a := newRig(t, modelRoutes...)
 			b := a.beside(modelRoutes...)
 			a.App.AnswerWith(model.answer)

@@ -22,7 +22,7 @@ func stripeAPI(t *testing.T, status string) (mock *providermock.Stripe, sourceKe
 
 func fetchesOf(mock *providermock.Stripe) (n int) {
 	for _, request := range mock.Requests() {
-		if request.URL.Path == "/v1/subscriptions/sub_1" {
+		if request.Path == "/v1/subscriptions/sub_1" {
 			n++
 		}
 	}
@@ -113,6 +113,18 @@ func TestLatestRefetchesATie(t *testing.T) {
 	r.do("refetch", "evt_0")
 	r.attempted("evt_0", "applied", "applied")
 	same(t, "a fresh sync has an id of its own", r.called("id")[3] != "evt_0", true)
+}
+
+func TestLatestRefetchesAfterAnUnknownOutcome(t *testing.T) {
+	_, api := stripeAPI(t, "canceled")
+	r := newRig(t, api, billingRoute("view", `ordering = "latest"`))
+	r.App.Answer(500, "")
+	r.send(changed("evt_new", "sub_1", "canceled", 20))
+	r.Reaches("evt_new", "failed")
+	r.App.Answer(200, "")
+	r.send(changed("evt_old", "sub_1", "active", 10))
+	r.Reaches("evt_old", "done")
+	same(t, "applied", r.called(objectStatus), []string{"canceled", "canceled"})
 }
 
 func TestWaitingForTheProviderSpendsNoRetryAndSharesAFetch(t *testing.T) {

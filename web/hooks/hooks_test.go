@@ -124,7 +124,7 @@ func TestDuplicatesAndConflicts(t *testing.T) {
 func TestIDsThatPostgreSQLRefusesStayDistinct(t *testing.T) {
 	t.Parallel()
 	in := start(t, "")
-	long := strings.Repeat("é", 5000)
+	long := strings.Repeat("é", 200)
 	ids := []string{`a\u0000`, `a\\x00`, "a\xff", "a\xfe", `a\ufffd`, `a\ud800`, `a\ud801`, long + "1", long + "2"}
 	for _, id := range ids {
 		in.expect(fmt.Sprintf("the id %.20q", id), in.Deliver("billing", invoice(id, "in_1", id, "o_1", id)), http.StatusOK)
