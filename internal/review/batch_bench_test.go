@@ -30,3 +30,17 @@ func BenchmarkQueueBatchOf10000(b *testing.B) {
 		b.StartTimer()
 	}
 }
+
+// From the start of a batch without a rate until a worker has replayed it all to a handler that answers at once.
+func BenchmarkRunBatchOf10000(b *testing.B) {
+	const n = 10_000
+	for b.Loop() {
+		b.StopTimer()
+		d, _ := failedDesk(b, numbered(n, delivery{id: "evt"}))
+		batch, stopWorking, stopFeeding := d.preview(replayFailed), d.work(), d.feed()
+		b.StartTimer()
+		d.same("succeeded", d.rests(d.start(batch, review.BatchStart{}), review.BatchFinished).Succeeded, n)
+		stopFeeding()
+		stopWorking()
+	}
+}

@@ -13,25 +13,6 @@ import (
 	"redrive/internal/review"
 )
 
-func (d *desk) items(b review.Batch, state review.ItemState) (items []review.Item) {
-	d.t.Helper()
-	for q := (review.ItemQuery{State: state, Limit: 3}); ; {
-		page, err := d.BatchItems(d.ctx, d.operator, b.ID, q)
-		d.ok(err)
-		if items = append(items, page.Items...); page.NextCursor == nil {
-			return items
-		}
-		q.Cursor = *page.NextCursor
-	}
-}
-
-func eventIDsOf(items []review.Item) (ids []string) {
-	for _, item := range items {
-		ids = append(ids, item.EventID)
-	}
-	return ids
-}
-
 func TestPreviewSplitsByRisk(t *testing.T) {
 	d := newDesk(t)
 	const plan, order = "customer.subscription.updated", "order.paid"

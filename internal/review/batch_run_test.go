@@ -13,20 +13,6 @@ import (
 	"redrive/internal/review"
 )
 
-// failedDesk has events that failed, an application that works again, and nothing running.
-func failedDesk(t testing.TB, events ...[]delivery) (*desk, []int64) {
-	d := newDesk(t)
-	ids := d.process(slices.Concat(events...)...)
-	d.answerWith(http.StatusOK)
-	return d, ids
-}
-
-func (d *desk) calledOnceEach(n int) {
-	d.t.Helper()
-	calls := d.called()
-	d.same("calls, and events called", []int{len(calls), len(slices.Compact(slices.Sorted(slices.Values(calls))))}, []int{n, n})
-}
-
 func TestBatchRunsOnlyWhatWasPreviewedAndUnchanged(t *testing.T) {
 	d := newDesk(t)
 	ids := d.process(numbered(30, delivery{id: "evt"})...)
