@@ -45,6 +45,8 @@ linters:
       # The package layers: each may import, of this module, only what it lists.
       rules:
         pure:
+          list-mode: lax
+          allow: [redrive/internal/provider/apimock]
           files: ["**/internal/fault/**", "**/internal/provider/**", "**/internal/redact/**", "!$test"]
           deny:
             - { pkg: redrive/, desc: the lowest layer imports nothing of ours }

@@ -3,9 +3,11 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
@@ -84,17 +86,40 @@ func newProvider(ctx context.Context, db *sql.DB) (*goose.Provider, error) {
 }
 
 func checkServer(ctx context.Context, db *sql.DB) error {
+	if err := checkPooler(ctx, db); err != nil {
+		return fmt.Errorf("reach the database: %w", err)
+	}
 	var major int
 	var encoding string
 	err := db.QueryRowContext(ctx,
 		`SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')`).Scan(&major, &encoding)
 	switch {
 	case err != nil:
-		return fmt.Errorf("reach the database: %w", err)
+		return fmt.Errorf("read the database's version: %w", err)
 	case major < oldestMajor:
 		return fmt.Errorf("the database is PostgreSQL %d; Redrive needs %d or later", major, oldestMajor)
 	case encoding != "UTF8":
 		return fmt.Errorf("the database's encoding is %s; Redrive needs one created with ENCODING 'UTF8'", encoding)
+	}
+	return nil
+}
+
+// checkPooler provokes at start-up what would otherwise fail at random later: behind a pooler that
+// does not track prepared statements, two connections find each other's, or lose their own.
+func checkPooler(ctx context.Context, db *sql.DB) error {
+	const duplicateStatement, unknownStatement = "42P05", "26000"
+	for range 2 {
+		conn, err := db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Close() // held, so that the second is another connection
+		_, err = conn.ExecContext(ctx, `SELECT $1::int`, 1)
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && (refusal.Code == duplicateStatement || refusal.Code == unknownStatement) {
+			return errors.New("a pooler such as PgBouncer is losing prepared statements; add default_query_exec_mode=cache_describe to the URL's query")
+		} else if err != nil {
+			return err
+		}
 	}
 	return nil
 }
