@@ -104,11 +104,12 @@ create index expired_events_forget on redrive.expired_events (forget_at);
 
 alter table redrive.notes add constraint notes_go_with_their_event foreign key (event) references redrive.events on delete cascade;
 
--- The latest episode of each thing that can raise an alert.
+-- Each row is something that is wrong now, or was lately, and has one alert.
 create table redrive.alert_episodes (
-    subject      text primary key,
-    occasion     text not null,        -- a new one begins a new episode
-    began_at     timestamptz not null,
-    last_seen_at timestamptz not null,
-    sent         boolean not null default false
-) with (fillfactor = 50);
+    subject   text primary key,
+    type      text not null,
+    began_at  timestamptz not null default now(),
+    sent      boolean not null default false,
+    quiet     interval not null, -- how long it has to stay away for the episode to be over
+    left_at   timestamptz        -- since when it has
+);

@@ -20,7 +20,7 @@ func Builtin(source string) Sender {
 	}
 	b := &builtin{standard: s, safePaths: s.SafePaths()}
 	if source == "alerts" {
-		b.safePaths = append(b.safePaths, "text")
+		b.safePaths = append(b.safePaths, "text", "owner", "source", "route", "url")
 	}
 	return b
 }
@@ -37,11 +37,20 @@ func BuiltinMessage(id, eventType string, at time.Time, data []byte) Message {
 // slackMarkup escapes what Slack would read as a link or a mention.
 var slackMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// AlertMessage is an alerts event, in a form that Slack's incoming webhooks accept. The text is
-// plain, and every viewer sees it.
-func AlertMessage(id, eventType string, at time.Time, text string) Message {
-	text = slackMarkup.Replace(strings.ToValidUTF8(text, "\uFFFD"))
-	return newBuiltinMessage(id, jsonf(`{"type":%s,"timestamp":%s,"text":%s}`, eventType, at.UTC().Format(time.RFC3339Nano), text))
+// Alert is what an alerts event says. Every viewer sees all of it.
+type Alert struct {
+	ID, Type string
+	At       time.Time
+	Text     string // plain
+	// What it is about, for a route's conditions and for receivers other than Slack.
+	Owner, Source, Route, URL string
+}
+
+// AlertMessage is an alerts event, in a form that Slack's incoming webhooks accept.
+func AlertMessage(a Alert) Message {
+	text := slackMarkup.Replace(strings.ToValidUTF8(a.Text, "\uFFFD"))
+	return newBuiltinMessage(a.ID, jsonf(`{"type":%s,"timestamp":%s,"text":%s,"owner":%s,"source":%s,"route":%s,"url":%s}`,
+		a.Type, a.At.UTC().Format(time.RFC3339Nano), text, a.Owner, a.Source, a.Route, a.URL))
 }
 
 // newBuiltinMessage percent-encodes the id, which is any text, to fit in a header.

@@ -229,8 +229,9 @@ func TestBuiltinMessages(t *testing.T) {
 	equal(t, "at a standard source", reason(sender("standard").Verify(m, now)), "")
 	equal(t, "posted to the outbox", reason(outbox.Verify(m, now)), provider.ReasonWrongSignature)
 
-	alert := provider.AlertMessage("a1", "delay", now, "<!channel> & \xff")
-	equal(t, "alert", string(alert.Body), `{"type":"delay","timestamp":"`+nowText+`","text":"&lt;!channel&gt; &amp; `+"\ufffd\"}")
+	alert := provider.AlertMessage(provider.Alert{ID: "a1", Type: "delay", At: now, Text: "<!channel> & \xff", Owner: "R&D", Source: "billing"})
+	equal(t, "alert", string(alert.Body), `{"type":"delay","timestamp":"`+nowText+`","text":"&lt;!channel&gt; &amp; `+"\ufffd"+
+		`","owner":"R&D","source":"billing","route":"","url":""}`)
 }
 
 func TestSamplesHaveTheAskedTypeAndFreshIDs(t *testing.T) {

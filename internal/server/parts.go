@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"redrive/internal/access"
+	"redrive/internal/alerts"
 	"redrive/internal/inbox"
 	"redrive/internal/review"
 	"redrive/internal/worker"
@@ -47,6 +48,7 @@ func (s *Server) wire(ctx context.Context) (err error) {
 			return err
 		}
 		s.loops = append(s.loops, worker.New(events.On(pool), pool, cfg, store.url).Run)
+		s.loops = append(s.loops, unfailing(alerts.New(store.Pool, cfg, events, s.Review).Run))
 	}
 	if s.runs(Worker) || s.runs(Console) {
 		s.loops = append(s.loops, unfailing(s.Review.RunBatches))
