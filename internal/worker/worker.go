@@ -61,6 +61,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	outbox := make(chan struct{}, 1)
 	working.Go(func() { w.poll(ctx, outbox) })
 	working.Go(func() { w.takeOutbox(ctx, outbox) })
+	working.Go(func() { w.reconcile(ctx) })
+	working.Go(func() { w.retain(ctx) })
 	working.Wait()
 	stopLeasing()
 	keeping.Wait()
