@@ -145,7 +145,7 @@ func (t *termSearch) find(ctx context.Context, terms []string) ([]string, error)
 	found := make([]bool, len(terms))
 	var n int
 	var event int64
-	var r run
+	r := run{kind: &kind{}}
 	var at time.Time
 	_, err := pgx.ForEachRow(rows, []any{&n, &event, &r.source, &r.route, &r.eventType, &r.status, &r.cause, &at}, func() error {
 		if t.scope.Has(r.source) && t.filter.matches(r) && !at.Before(t.filter.From) && (t.filter.To.IsZero() || at.Before(t.filter.To)) {

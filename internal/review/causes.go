@@ -80,8 +80,7 @@ func causesOf(runs []run) []int64 {
 	for _, n := range where(runs, inReview) {
 		ids = append(ids, n.cause)
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return sortedSet(ids)
 }
 
 func byCause(runs []run) map[int64][]run {
@@ -182,20 +181,22 @@ func (r *reading) askEscalations() map[int64][]Note {
 	return escalations
 }
 
+func stoppedThenLargest(a, b run) int {
+	return cmp.Or(trueFirst(!isPending(a), !isPending(b)), cmp.Compare(b.count, a.count), cmp.Compare(a.kindID, b.kindID))
+}
+
 var samplesSQL = `
 	select r.cause, e.event, (select event_id from redrive.events where id = e.event)
 	from ` + givenRuns + ` cross join lateral ` + newestOfRun(`@sel_limit::int`) + ` e`
 
-// askSamples takes each cause's samples from its largest runs, those of stopped events first.
+// askSamples takes each cause's samples from as few of its runs as will do.
 func (r *reading) askSamples(causes []Cause, runs []run) {
 	grouped, byID := byCause(runs), map[int64]*Cause{}
 	var chosen []run
 	for i, c := range causes {
 		byID[c.ID] = &causes[i]
 		own := grouped[c.ID]
-		slices.SortFunc(own, func(a, b run) int {
-			return cmp.Or(trueFirst(!isPending(a), !isPending(b)), cmp.Compare(b.count, a.count), cmp.Compare(a.kind, b.kind))
-		})
+		slices.SortFunc(own, stoppedThenLargest)
 		for found := int64(0); found < samplesPerCause && len(own) > 0; own = own[1:] {
 			chosen, found = append(chosen, own[0]), found+own[0].count
 		}

@@ -20,7 +20,8 @@ func (s *Service) Delays(ctx context.Context, p *access.Principal) (DelayList, e
 		if err != nil {
 			return DelayList{}, err
 		}
-		waits := r.askWaits(runs)
+		var waits []wait
+		r.askWaits(runs, &waits)
 		summaries := map[int64]string{}
 		var id int64
 		var summary string
@@ -30,34 +31,37 @@ func (s *Service) Delays(ctx context.Context, p *access.Principal) (DelayList, e
 			return DelayList{}, err
 		}
 		states := countStates(runs)
-		return DelayList{At: r.now, Pending: states[inbox.Pending], Failed: states[inbox.Failed], Delays: r.delays(waits, summaries)}, nil
+		list := DelayList{At: r.now, Pending: states[inbox.Pending], Failed: states[inbox.Failed], Delays: r.delays(waits, summaries)}
+		for i := range list.Delays {
+			oldest := &list.Delays[i].Oldest
+			r.ask(`select event_id from redrive.events where id = @id::bigint`, pgx.NamedArgs{"id": oldest.ID}, []any{&oldest.EventID}, nil)
+		}
+		err = r.send(ctx)
+		return list, err
 	})
 }
 
 // wait is a pending run and the event in it that was received first.
 type wait struct {
 	run
-	oldest EventRef
+	oldest int64
 	since  time.Time
 	dueAt  *time.Time
 }
 
 var oldestOfRunsSQL = `
-	select r.place, q.event, (select event_id from redrive.events where id = q.event), q.since, q.due_at
+	select r.place, q.event, q.since, q.due_at
 	from ` + givenRuns + ` cross join lateral (
 		select event, since, due_at from redrive.queue where ` + oldestOfRun + `) q`
 
-// askWaits returns the pending runs; the next send fills in their oldest events.
-func (r *reading) askWaits(runs []run) []wait {
+func (r *reading) askWaits(runs []run, waits *[]wait) {
 	runs = where(runs, isPending)
-	waits := make([]wait, len(runs))
 	var place int
 	var w wait
-	r.ask(oldestOfRunsSQL, runArgs(runs), []any{&place, &w.oldest.ID, &w.oldest.EventID, &w.since, &w.dueAt}, func() {
+	r.ask(oldestOfRunsSQL, runArgs(runs), []any{&place, &w.oldest, &w.since, &w.dueAt}, func() {
 		w.run = runs[place-1]
-		waits[place-1] = w
+		*waits = append(*waits, w)
 	})
-	return waits
 }
 
 func (r *reading) delays(waits []wait, summaries map[int64]string) []Delay {
@@ -66,7 +70,7 @@ func (r *reading) delays(waits []wait, summaries map[int64]string) []Delay {
 		DelayKind
 	}
 	groups := map[key][]wait{}
-	for _, w := range where(waits, func(w wait) bool { return w.count > 0 }) {
+	for _, w := range waits {
 		k := key{w.line, r.delayKind(w.line, w.status)}
 		groups[k] = append(groups[k], w)
 	}
@@ -84,7 +88,7 @@ func (r *reading) delay(at line, kind DelayKind, group []wait, summaries map[int
 	first := slices.MinFunc(group, func(a, b wait) int { return a.since.Compare(b.since) })
 	d := Delay{
 		Source: at.source, Route: at.route, Owner: r.owner(at.source, at.route), Kind: kind,
-		Since: first.since, Late: r.late(at, first.since), Oldest: first.oldest,
+		Since: first.since, Late: r.late(at, first.since), Oldest: EventRef{ID: first.oldest},
 		Filter: Filter{State: inbox.Pending, Source: at.source, Route: at.route},
 	}
 	byCause := map[int64]int64{}

@@ -38,7 +38,8 @@ func (r *reading) filterOptions(runs []run) FilterOptions {
 	for _, n := range runs {
 		sources, routes, types = append(sources, n.source), append(routes, n.route), append(types, n.eventType)
 	}
-	return FilterOptions{Sources: sortedSet(sources), Routes: sortedSet(routes), Types: sortedSet(types)}
+	named := func(value string) bool { return value != "" }
+	return FilterOptions{Sources: sortedSet(sources), Routes: where(sortedSet(routes), named), Types: where(sortedSet(types), named)}
 }
 
 // Events returns one page of the events that match a filter.

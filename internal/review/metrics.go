@@ -56,7 +56,8 @@ func gauges(ctx context.Context, r *reading) (metrics []prometheus.Metric, err e
 	if err != nil {
 		return nil, err
 	}
-	waits := r.askWaits(runs)
+	var waits []wait
+	r.askWaits(runs, &waits)
 	if err := r.send(ctx); err != nil {
 		return nil, err
 	}

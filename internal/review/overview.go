@@ -29,7 +29,9 @@ func (s *Service) Overview(ctx context.Context, p *access.Principal, period Peri
 			return o, err
 		}
 		sources := r.sources(runs)
-		waits, reconciliations := r.askWaits(runs), r.askReconciliations(sources)
+		var waits []wait
+		r.askWaits(runs, &waits)
+		reconciliations := r.askReconciliations(sources)
 		charted, recent := r.askActivity(layout), r.askActivity(trendLayout)
 		causes, waiting, err := r.causes(ctx, p, causesOf(runs), runs)
 		if err != nil {
@@ -76,17 +78,21 @@ var onsetsSQL = `
 		group by r.cause) firsts`
 
 // askOnsets moves each unrecovered cause's first sighting up to its oldest unresolved
-// event, so that an error that was last seen months ago is not "failing since" then.
+// event, so that an error that first came months ago is not "failing since" then.
+// A cause's largest runs stand for the rest.
 func (r *reading) askOnsets(causes []Cause, runs []run) {
-	ongoing := map[int64]*Cause{}
+	const enoughRuns = 10
+	grouped, ongoing := byCause(runs), map[int64]*Cause{}
+	var chosen []run
 	for i, c := range causes {
-		if c.SucceedingSince == nil {
-			ongoing[c.ID] = &causes[i]
+		if own := grouped[c.ID]; c.SucceedingSince == nil {
+			slices.SortFunc(own, stoppedThenLargest)
+			chosen, ongoing[c.ID] = append(chosen, own[:min(len(own), enoughRuns)]...), &causes[i]
 		}
 	}
 	var id int64
 	var received time.Time
-	r.ask(onsetsSQL, runArgs(where(runs, func(n run) bool { return inReview(n) && ongoing[n.cause] != nil })), []any{&id, &received}, func() {
+	r.ask(onsetsSQL, runArgs(chosen), []any{&id, &received}, func() {
 		if c := ongoing[id]; received.After(c.FirstAt) {
 			c.FirstAt = received
 		}

@@ -10,7 +10,6 @@ import (
 	"redrive/internal/access"
 	"redrive/internal/config"
 	"redrive/internal/inbox"
-	"redrive/internal/postgres"
 )
 
 const readTimeout = 10 * time.Second
@@ -117,50 +116,6 @@ type line struct{ source, route string }
 
 func (l line) String() string { return inbox.Line(l.source, l.route) }
 
-// run is the events that share a kind, a status and a cause. They lie side by
-// side, oldest first, in queue_stream or settled_stream.
-type run struct {
-	line
-	eventType string
-	kind      int32
-	status    inbox.Status
-	cause     int64
-	count     int64
-}
-
-const runsSQL = `
-	select k.source, k.route, k.type, c.kind, c.status::text, c.cause, c.n
-	from redrive.counts c
-	cross join lateral (select * from redrive.kinds where id = c.kind order by id limit 1) k
-	where c.n > 0`
-
-func (n *run) fields() []any {
-	return []any{&n.source, &n.route, &n.eventType, &n.kind, (*string)(&n.status), &n.cause, &n.count}
-}
-
-// runs returns every run in scope, after sending whatever else is queued.
-func (r *reading) runs(ctx context.Context) ([]run, error) {
-	var runs []run
-	var n run
-	r.ask(runsSQL, nil, n.fields(), func() {
-		if r.scope.Has(n.source) {
-			runs = append(runs, n)
-		}
-	})
-	err := r.send(ctx)
-	return runs, err
-}
-
-// runsIn is runs for a caller that has a transaction of its own.
-func runsIn(ctx context.Context, db postgres.Querier, scope access.Scope) ([]run, error) {
-	rows, _ := db.Query(ctx, runsSQL) // its error comes with the rows
-	runs, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (n run, err error) {
-		err = row.Scan(n.fields()...)
-		return n, err
-	})
-	return where(runs, func(n run) bool { return scope.Has(n.source) }), err
-}
-
 func where[T any](items []T, keep func(T) bool) []T {
 	kept := []T{}
 	for _, item := range items {
@@ -169,27 +124,4 @@ func where[T any](items []T, keep func(T) bool) []T {
 		}
 	}
 	return kept
-}
-
-func isPending(n run) bool { return n.status.State() == inbox.Pending }
-
-func unresolved(state inbox.State) bool { return state != inbox.Done && state != inbox.Dismissed }
-
-func total(runs []run) (events int64) {
-	for _, n := range runs {
-		events += n.count
-	}
-	return events
-}
-
-// countStates has an entry for every state.
-func countStates(runs []run) map[inbox.State]int64 {
-	states := make(map[inbox.State]int64, len(inbox.States))
-	for _, state := range inbox.States {
-		states[state] = 0
-	}
-	for _, n := range runs {
-		states[n.status.State()] += n.count
-	}
-	return states
 }

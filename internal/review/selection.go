@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -132,11 +133,23 @@ func idTime(t time.Time) *time.Time {
 }
 
 func runArgs(runs []run) pgx.NamedArgs {
-	kinds, statuses, causes := make([]int32, len(runs)), make([]string, len(runs)), make([]int64, len(runs))
-	for i, n := range runs {
-		kinds[i], statuses[i], causes[i] = n.kind, string(n.status), n.cause
-	}
+	kinds, statuses, causes := runColumns(runs)
 	return pgx.NamedArgs{"sel_kinds": kinds, "sel_statuses": statuses, "sel_causes": causes}
+}
+
+// runSetArgs gives each column's distinct values, which is enough for the runs of a
+// filter: it tests kind, status and cause apart.
+func runSetArgs(runs []run) pgx.NamedArgs {
+	kinds, statuses, causes := runColumns(runs)
+	return pgx.NamedArgs{"sel_kinds": sortedSet(kinds), "sel_statuses": sortedSet(statuses), "sel_causes": sortedSet(causes)}
+}
+
+func runColumns(runs []run) (kinds []int32, statuses []string, causes []int64) {
+	kinds, statuses, causes = make([]int32, len(runs)), make([]string, len(runs)), make([]int64, len(runs))
+	for i, n := range runs {
+		kinds[i], statuses[i], causes[i] = n.kindID, string(n.status), n.cause
+	}
+	return kinds, statuses, causes
 }
 
 func (s *Service) termArgs(term string) pgx.NamedArgs {
@@ -156,11 +169,11 @@ func (r *reading) askNewest(runs []run, f Filter, w window, ids *[]int64) {
 	if len(runs) == 0 {
 		return
 	}
-	sql, args := mergeRunsSQL, merged(w.args(f), runArgs(runs))
 	if f.Query != "" {
-		sql, args = searchSQL+newestFirst, merged(args, r.termArgs(f.Query))
+		r.askIDs(searchSQL+newestFirst, merged(w.args(f), runSetArgs(runs), r.termArgs(f.Query)), ids)
+	} else {
+		r.askIDs(mergeRunsSQL, merged(w.args(f), runArgs(runs)), ids)
 	}
-	r.askIDs(sql, args, ids)
 }
 
 func (r *reading) askIDs(sql string, args pgx.NamedArgs, ids *[]int64) {
@@ -172,11 +185,10 @@ func (r *reading) askIDs(sql string, args pgx.NamedArgs, ids *[]int64) {
 // Its one column is "event", in no order, and its arguments' names start with "sel_".
 func (s *Service) selectAll(ctx context.Context, db postgres.Querier, scope access.Scope, f Filter) (string, pgx.NamedArgs, error) {
 	runs, err := runsIn(ctx, db, scope)
-	args := merged(everything.args(f), runArgs(where(runs, f.matches)))
-	if f.Query != "" {
-		return searchSQL, merged(args, s.termArgs(f.Query)), err
+	if runs = where(runs, f.matches); f.Query != "" {
+		return searchSQL, merged(everything.args(f), runSetArgs(runs), s.termArgs(f.Query)), err
 	}
-	return wholeRunsSQL, args, err
+	return wholeRunsSQL, merged(everything.args(f), runArgs(runs)), err
 }
 
 // selectLookup is selectAll for the events that a lookup of value finds.
@@ -198,7 +210,11 @@ const inScope = `(@sel_sources::text[] is null or source = any(@sel_sources::tex
 
 func (r *reading) scopeArgs() pgx.NamedArgs { return pgx.NamedArgs{"sel_sources": sourcesArg(r.scope)} }
 
-func sortedSet(values []string) []string {
-	slices.Sort(values)
-	return slices.Compact(where(values, func(v string) bool { return v != "" }))
+// sortedSet is never nil, which a query would take for null.
+func sortedSet[T cmp.Ordered](values []T) []T {
+	set := map[T]bool{}
+	for _, value := range values {
+		set[value] = true
+	}
+	return append([]T{}, slices.Sorted(maps.Keys(set))...)
 }
