@@ -107,7 +107,7 @@ func TestUnknownOutcomesAreLeftOutUntilSettled(t *testing.T) {
 	operator.get(shipped).shows("#standing", "Unknown").follow("Replay…").shows("main", "may already have taken effect")
 
 	operator.get("/review").press("Replay…").press("Mark these done").is(http.StatusBadRequest).shows("[role=alert]", "No events were chosen")
-	operator.get("/review").press("Replay…").shows("h1", "Nothing to run").shows(".list", "Unknown outcome", "Left out").
+	operator.get("/review").press("Replay…").shows("h1", "may already have taken effect").shows(".list", "Unknown outcome", "Left out").
 		shows("#left-out", "evt_shipped", "in_evt_lost").press("Mark these done", "list", "in_evt_shipped").press("Mark 1 event done", "reason", "The warehouse has it")
 	s.Reaches("evt_shipped", "done")
 	operator.get("/review").press("Replay…").press("Include the 1 unknown").press("Replay 1 event", "reason", "The warehouse lacks it")
@@ -124,7 +124,7 @@ func TestHaltResumeAndCancel(t *testing.T) {
 	}
 	s.repair()
 	operator := s.as("operator")
-	running := operator.get("/review").press("Replay…").press("Replay 12 events", "reason", "Slowly", "rate", "0.01").shows("#progress", "Running")
+	running := operator.get("/review").press("Replay all 12 failed").press("Replay 12 events", "reason", "Slowly", "rate", "0.01").shows("#progress", "Running")
 	servertest.Until(t, "the first has run", func() bool { return len(s.calledSince(12)) > 0 })
 	s.as("support").get(running.path()).shows("#halt-why", "events.replay")
 

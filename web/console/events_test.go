@@ -57,7 +57,7 @@ func TestListCountsWhatIsNewInsteadOfMoving(t *testing.T) {
 	viewer := s.as("support")
 	list := viewer.get("/events?state=failed")
 	news := strings.TrimPrefix(list.Find("main").AttrOr("data-news", ""), prefix)
-	if list.Find("[data-live]").Length() > 0 || viewer.get(news).body != "" {
+	if list.Find("main [data-live]").Length() > 0 || viewer.get(news).body != "" {
 		t.Fatal("an unchanged list must neither update itself nor have news")
 	}
 	s.failed("evt_2")

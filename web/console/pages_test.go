@@ -75,6 +75,21 @@ func TestAssetsAreCachedUnderTheirDigest(t *testing.T) {
 	nobody.get("/static/console.0.css").is(http.StatusNotFound)
 }
 
+func TestBrokenTrailIsTheFirstThingAnAuditorSees(t *testing.T) {
+	s := newSite(t)
+	auditor := s.as("auditor")
+	trail := auditor.get("/audit").shows(".verdict", "intact")
+	trail.press("Verify against it", "expect_head", trail.words("pre")).shows(".verdict", "intact")
+	trail.press("Verify against it", "expect_head", "nonsense").is(http.StatusBadRequest).shows("[role=alert]", "A head is")
+
+	const edit = `ALTER TABLE redrive.audit DISABLE TRIGGER USER; UPDATE redrive.audit SET reason = 'edited' WHERE seq = 1`
+	if _, err := s.Pool.Exec(t.Context(), edit); err != nil {
+		t.Fatal(err)
+	}
+	trail.press("Verify now").shows(".verdict", "fails verification", "Record 1 ")
+	auditor.get("/audit").shows(".verdict", "fails verification")
+}
+
 func TestFormsReturnOnlyToTheConsole(t *testing.T) {
 	operator := newSite(t).as("operator")
 	for _, target := range []string{"//127.0.0.1:1/", "/../../elsewhere", "http://127.0.0.1:1/", `/\127.0.0.1:1`} {
@@ -116,4 +131,25 @@ func TestUsersTextStaysText(t *testing.T) {
 			t.Errorf("%s gave %d, or did not keep text as text", p.url, p.status)
 		}
 	}
+}
+
+func TestOddParametersAreAnsweredOrRefused(t *testing.T) {
+	s := newSite(t)
+	s.failed("evt_1")
+	admin := s.as("admin")
+	batch := admin.post("/batches", "action", "replay", "state", "failed").path()
+	for _, value := range []string{"0001-01-02", "9999-12-31", "-1", "9223372036854775807", "1e999", "%", "\x00", strings.Repeat("x", 5000)} {
+		for path, names := range map[string]string{
+			"/events": "from to limit cursor cause status zone", "/events/news": "mark", "/audit": "from to limit cursor event batch",
+			"/audit/access": "permission", "/batches": "cursor", "/batches/new": "from action", batch: "cursor state", "/": "period",
+		} {
+			for name := range strings.FieldsSeq(names) {
+				if got := admin.get(path + "?" + values(name, value).Encode()); got.status != http.StatusOK && got.status != http.StatusBadRequest {
+					t.Errorf("%s with %s=%.30q gave %d", path, name, value, got.status)
+				}
+			}
+		}
+	}
+	admin.get("/events?from=0001-01-02&to=9999-12-31").lists("evt_1")
+	admin.post("/me", "zone", strings.Repeat("x", 100_000)).is(http.StatusBadRequest).shows("[role=alert]", "too large")
 }

@@ -55,14 +55,15 @@ permissions = ["events.view", "events.lookup", "events.note", "events.diagnose",
 // site is a running Redrive whose application refuses every event until it is repaired.
 type site struct {
 	*servertest.Server
-	t *testing.T
+	stripe *providermock.Stripe
+	t      *testing.T
 }
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
 	stripe := providermock.NewStripe(t)
 	config := fmt.Sprintf(baseConfig, stripe.Key, stripe.URL) + adminRole
-	s := &site{servertest.Start(t, servertest.Options{Config: config, Prefix: prefix}), t}
+	s := &site{servertest.Start(t, servertest.Options{Config: config, Prefix: prefix}), stripe, t}
 	s.App.Answer(http.StatusUnprocessableEntity, handlerWords+" for "+customerEmail)
 	return s
 }

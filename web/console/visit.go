@@ -131,8 +131,7 @@ func (v *visit) viewer() views.Viewer {
 		page.RawQuery = query.Encode()
 		viewer.Page, viewer.Live = auth.LocalPage(v.prefix, page.String()), v.status == http.StatusOK
 	}
-	background := v.r.Header.Get(auth.PollHeader) != ""
-	if v.who != nil && v.who.CanAny(config.EventsView) && !background && v.status < http.StatusInternalServerError {
+	if v.who != nil && v.who.CanAny(config.EventsView) && v.status < http.StatusInternalServerError {
 		viewer.Attention, _ = v.review.OpenCauses(v.ctx, v.who) // a page is still of use without its badge
 	}
 	return viewer

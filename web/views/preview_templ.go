@@ -63,7 +63,7 @@ func BatchPreview(b BatchView, form Form) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = pageHead(choose(b.Total > 0, batchTitle(b.Batch)+"?", "Nothing to run yet"), batchScope(ctx, b.Batch)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = pageHead(choose(b.Total > 0, batchTitle(b.Batch)+"?", choose(unknownLeftOut(b.Batch) > 0, "These may already have taken effect", "Nothing to run")), batchScope(ctx, b.Batch)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -119,7 +119,7 @@ func linkHelp() templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<div class=\"stack tight\"><p class=\"muted\">Ask whoever runs Redrive for a sign-in link. They make one with:</p><pre class=\"quote\">redrive login-link --name NAME --role ROLE</pre></div>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<div class=\"stack tight\"><p class=\"muted\">Ask whoever runs Redrive for a sign-in link. They make one with:</p><code class=\"quote\">redrive login-link <span class=\"nowrap\">--name NAME</span> <span class=\"nowrap\">--role ROLE</span></code></div>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
