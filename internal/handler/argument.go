@@ -22,7 +22,7 @@ type Argument struct {
 }
 
 func (a Argument) json() []byte {
-	head, _ := json.Marshal(a) //nolint:errchkjson // strings only
+	head, _ := json.Marshal(a) // strings only
 	text := make([]byte, 0, len(head)+len(a.Payload)+16)
 	text = append(append(text, head[:len(head)-1]...), `,"payload":`...)
 	return forJSONB(append(append(text, a.Payload...), '}'))

@@ -151,5 +151,5 @@ func (c *change) fail(e *entry, r Result, effects config.SideEffects, schedule [
 
 // jitter spreads a delay by a tenth either way, so that events that failed together do not return together.
 func jitter(delay time.Duration) time.Duration {
-	return time.Duration(float64(delay) * (0.9 + 0.2*rand.Float64())) //nolint:gosec // not a secret
+	return time.Duration(float64(delay) * (0.9 + 0.2*rand.Float64()))
 }

@@ -88,5 +88,5 @@ func fingerprint(parts ...string) int64 {
 		joined = appendText(joined, part)
 	}
 	sum := sha256.Sum256(joined)
-	return int64(binary.BigEndian.Uint64(sum[:])>>1) | 1 //nolint:gosec // the shift leaves 63 bits
+	return int64(binary.BigEndian.Uint64(sum[:])>>1) | 1
 }

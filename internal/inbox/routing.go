@@ -84,7 +84,7 @@ func frozenTemplate(text string, current *config.Route) (*config.KeyTemplate, er
 		return current.Key, nil
 	}
 	if text == "" {
-		return nil, nil //nolint:nilnil // nil is the default template
+		return nil, nil // nil is the default template
 	}
 	return config.ParseKeyTemplate(text)
 }

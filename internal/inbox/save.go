@@ -122,6 +122,6 @@ func (e *entry) requestJSON() string {
 	if e.request == nil {
 		return ""
 	}
-	text, _ := json.Marshal(e.request) //nolint:errchkjson // plain values, and a time that came from the database
+	text, _ := json.Marshal(e.request) // plain values, and a time that came from the database
 	return string(text)
 }

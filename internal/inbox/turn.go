@@ -167,7 +167,7 @@ func (p *picker) start(e *entry, lane *laneView, fetch bool, age age) {
 	case p.route.Ordering == config.Latest && age == tied && canFetch && (e.request == nil || !e.request.Force):
 		claim.Fetch = FetchIfPossible
 	}
-	e.lease, e.startedAt = rand.Int64()|1, moment(p.now) //nolint:gosec // unique, not secret
+	e.lease, e.startedAt = rand.Int64()|1, moment(p.now)
 	if p.route.URL != "" && claim.Immediate() {
 		e.risk = p.route.SideEffects
 	}

@@ -54,7 +54,7 @@ func (w *writer) write(ctx context.Context, n *newcomer) error {
 		w.mu.Unlock()
 		err := w.store(ctx, []*newcomer{n})
 		if group := w.next(); group != nil {
-			go w.drain(group) //nolint:contextcheck // the group outlives this request
+			go w.drain(group) // the group outlives this request
 		}
 		return err
 	}
@@ -67,7 +67,7 @@ func (w *writer) write(ctx context.Context, n *newcomer) error {
 	w.waitingBytes += len(n.sealed)
 	if w.writers < maxWriters {
 		w.writers++
-		go func() { w.drain(w.next()) }() //nolint:contextcheck // as above
+		go func() { w.drain(w.next()) }()
 	}
 	w.mu.Unlock()
 	select {

@@ -34,7 +34,7 @@ type functionCalls struct {
 
 func newFunctionCalls(ctx context.Context, route *config.Route, databaseURL string) (*functionCalls, error) {
 	connections := min(route.Concurrency, maxFunctionConnections)
-	pool, err := postgres.Open(ctx, databaseURL, int32(connections)) //nolint:gosec // at most maxFunctionConnections
+	pool, err := postgres.Open(ctx, databaseURL, int32(connections))
 	if err != nil {
 		return nil, err
 	}

@@ -113,7 +113,7 @@ func (r *reconciler) runIfDue(ctx context.Context) error {
 func (r *reconciler) claim(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	r.lease = rand.Int64() //nolint:gosec // it only tells holders apart
+	r.lease = rand.Int64() // it only tells holders apart
 	tag, err := r.pool.Exec(ctx, `
 		update redrive.reconcile_sources s set lease = $2::bigint, lease_until = now() + $3::interval
 		where source = $1::text and (lease_until is null or lease_until < now()) and (

@@ -35,7 +35,7 @@ type Worker struct {
 
 // New returns a worker. SQL handlers open their own connections to databaseURL.
 func New(in *inbox.Inbox, pool *pgxpool.Pool, cfg *config.Config, databaseURL string) *Worker {
-	id := rand.Int64() //nolint:gosec // unique, not secret
+	id := rand.Int64()
 	return &Worker{id: id, inbox: in, pool: pool, config: cfg, budget: budget{pool}, databaseURL: databaseURL}
 }
 
