@@ -2,7 +2,6 @@ package review
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"redrive/internal/audit"
@@ -42,7 +41,7 @@ func (d *dossier) operation() Operation {
 	switch applied := d.lastAttempt(inbox.OutcomeApplied); {
 	case applied.Number > 0:
 		o.Happened, o.At = inbox.EffectYes, new(applied.endedAt())
-		o.Explanation = say("The application accepted this event at ").at(*o.At).say(".")
+		o.Explanation = say("This event was ", d.row.words(inbox.OutcomeApplied), " at ").at(*o.At).say(".")
 	case d.lastAttempt(inbox.OutcomeSuperseded).Number > 0 && d.Effect != inbox.EffectUnknown:
 		o.Happened, o.By = inbox.EffectNo, d.lastAttempt(inbox.OutcomeSuperseded).Related
 		o.Explanation = say("It did not need to: a newer event for this ", d.objectName(), " had been applied.")
@@ -61,7 +60,7 @@ func (d *dossier) operation() Operation {
 }
 
 func (d *dossier) objectName() string {
-	return cmp.Or(strings.NewReplacer("_", " ", ".", " ").Replace(d.ObjectKind), "object")
+	return cmp.Or(spaced(d.ObjectKind), "object")
 }
 
 // after compares by the provider's time, and by receipt where that does not tell.
@@ -103,6 +102,9 @@ func (d *dossier) advice() Advice {
 	return a
 }
 
+// safeToRepeat is false for a route that is no longer configured.
+func (r *RouteInfo) safeToRepeat() bool { return r != nil && r.SideEffects != config.External }
+
 func (d *dossier) recommend(outdated bool) (audit.Action, string) {
 	var route RouteInfo
 	if d.RouteInfo != nil {
@@ -127,7 +129,7 @@ func (d *dossier) recommend(outdated bool) (audit.Action, string) {
 		return "", "A replay would not help: it would wait for the same thing."
 	case d.Operation.Happened == inbox.EffectYes:
 		return audit.Replay, "Its operation has been applied, so a replay only closes this event, and calls nothing."
-	case d.Effect == inbox.EffectUnknown && route.SideEffects != config.Idempotent && route.SideEffects != config.None:
+	case d.Effect == inbox.EffectUnknown && !d.RouteInfo.safeToRepeat():
 		return "", "Find out from the application whether it happened. If it did, mark this event as done; only if it did not, replay it."
 	case route.Ordering == config.History:
 		return audit.Replay, "Every transition counts on this route, so replay this one; later events of the " + d.objectName() + " wait for it."

@@ -86,6 +86,9 @@ func (c Cause) nextStep() Sentence {
 	case c.Class == inbox.CauseUnsupported:
 		return say("If these events matter, change the configuration so that a route takes them, then replay them. ",
 			"If not, dismiss them, and list their type under the source's ignore setting.")
+	case c.Unknown:
+		return say("These calls may have taken effect, so Redrive will not repeat them by itself. ",
+			"Find out from the application which did: mark those as done, and replay the others.")
 	case c.RouteInfo != nil && c.RouteInfo.Pause != nil:
 		return say("The route is paused. Once the cause is fixed, resume it and try a few replays before the rest.")
 	case c.Failed == 0 && c.Class == inbox.CauseProvider:

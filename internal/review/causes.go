@@ -186,7 +186,8 @@ func stoppedThenLargest(a, b run) int {
 }
 
 var samplesSQL = `
-	select r.cause, e.event, (select event_id from redrive.events where id = e.event)
+	select r.cause, e.event, (select event_id from redrive.events where id = e.event),
+	       r.status = 'failed' and (select effect = 'unknown' from redrive.settled where event = e.event)
 	from ` + givenRuns + ` cross join lateral ` + newestOfRun(`@sel_limit::int`) + ` e`
 
 // askSamples takes each cause's samples from as few of its runs as will do.
@@ -206,9 +207,10 @@ func (r *reading) askSamples(causes []Cause, runs []run) {
 	}
 	var cause int64
 	var sample EventRef
-	r.ask(samplesSQL, merged(newest(samplesPerCause).args(Filter{}), runArgs(chosen)), []any{&cause, &sample.ID, &sample.EventID}, func() {
+	var unknown bool
+	r.ask(samplesSQL, merged(newest(samplesPerCause).args(Filter{}), runArgs(chosen)), []any{&cause, &sample.ID, &sample.EventID, &unknown}, func() {
 		if c := byID[cause]; len(c.Samples) < samplesPerCause {
-			c.Samples = append(c.Samples, sample)
+			c.Samples, c.Unknown = append(c.Samples, sample), c.Unknown || unknown && !c.RouteInfo.safeToRepeat()
 		}
 	})
 }

@@ -42,7 +42,7 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 
 	s.inbox.Reject("billing", provider.ReasonWrongSignature)
 	s.fold()
-	verdictIs("warning: Requests to billing are being refused (" + provider.ReasonWrongSignature + ")")
+	verdictIs("warning: Requests to billing are being refused (wrong signature)")
 
 	var ids []int64
 	for n := range 4 {
@@ -157,6 +157,23 @@ func TestReviewGroupsByCause(t *testing.T) {
 	s.receive("billing", "evt_3", "invoice.paid", "in_3")
 	s.work("ledger", refused)
 	equal(t, "when the error returns", standing(), "reopened false")
+}
+
+func TestCauseSaysWhenCallsMayHaveTakenEffect(t *testing.T) {
+	s := newScene(t)
+	s.receive("billing", "evt_1", "checkout.session.completed", "cs_1")
+	s.work("fulfilment", timedOut)
+	s.receive("billing", "evt_2", "checkout.session.completed", "cs_2")
+	s.work("fulfilment", refused)
+	s.receive("billing", "evt_3", "customer.subscription.updated", "sub_1")
+	s.work("entitlements", timedOut)
+	causes := s.causes(s.support, review.CauseFilter{})
+	equal(t, "causes", len(causes), 3)
+	for _, c := range causes {
+		want := c.Samples[0].EventID == "evt_1"
+		equal(t, c.Samples[0].EventID+" must be settled", c.Unknown, want)
+		equal(t, "and its next step says so", strings.Contains(given(s.Cause(t.Context(), s.support, c.ID)).NextStep.String(), "may have"), want)
+	}
 }
 
 func TestRejectionsNameAFix(t *testing.T) {

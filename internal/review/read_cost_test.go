@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"redrive/internal/audit"
 	"redrive/internal/inbox"
 	"redrive/internal/postgres"
 	"redrive/internal/review"
@@ -109,6 +110,26 @@ func TestReadsNeverScanWhateverTheStatistics(t *testing.T) {
 		}
 	}
 	t.Log(runs, "runs; rows read:", usual)
+}
+
+func TestSeededDatabaseIsConsistent(t *testing.T) {
+	s := sceneOn(t, pgtest.New(t), bulk.Config)
+	s.ok(bulk.Seed(t.Context(), s.pool, s.vault, s.inbox, bulk.Shape{Events: 2000, Failed: 200, Pending: 300}))
+	states := given(s.Summary(t.Context(), s.support)).States
+	equal(t, "failed and pending", fmt.Sprint(states[inbox.Failed], states[inbox.Pending]), "200 300")
+	for state, count := range states {
+		equal(t, string(state), int64(len(s.plainly(s.support, review.Filter{State: state}, review.NewestFirst))), count)
+	}
+	equal(t, "an object's events", providerIDs(given(s.Events(t.Context(), s.support, review.Filter{Query: bulk.ObjectID(10)}, review.Paging{})).Events),
+		bulk.EventID(11)+" "+bulk.EventID(10))
+	equal(t, "a customer's events", len(given(s.Lookup(t.Context(), s.support, bulk.Email(7), review.Paging{})).Events), 20)
+
+	held := given(s.Events(t.Context(), s.support, review.Filter{Status: inbox.StatusHeldOrder}, review.Paging{})).Events[0]
+	failed := s.detail(s.operator, held.WaitsFor.ID)
+	mentions(t, string(failed.Document), failed.EventID)
+	s.command(audit.Replay, failed.Source, failed.ID)
+	s.work(failed.Route, accepted)
+	equal(t, "once what held it is replayed", s.detail(s.support, held.ID).State, inbox.Done)
 }
 
 func BenchmarkReads(b *testing.B) {

@@ -1,6 +1,7 @@
 package review_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"redrive/internal/inbox"
 	"redrive/internal/provider"
 	"redrive/internal/review"
+	"redrive/internal/testkit/pgtest"
+	"redrive/internal/worker"
 )
 
 func TestEventShowsEachRoleItsPart(t *testing.T) {
@@ -135,6 +138,30 @@ Attempt 2 (refetch): accepted by the application
 The refetch by the-operator ended: accepted by the application`)
 	equal(t, "ticket", d.Timeline[3].Link, "https://help.example.com/1")
 	equal(t, "what differed", d.Timeline[6].Attempt.Changes[0].After, "canceled")
+}
+
+func TestReadsFollowARealWorker(t *testing.T) {
+	url := pgtest.URL(t)
+	s := sceneOn(t, pgtest.Open(t, url), strings.Replace(sceneConfig, `url = "http://127.0.0.1:9/order"`, `function = "public.take"`, 1))
+	s.sql(`create function public.take(event jsonb) returns void language plpgsql as $$ begin
+		if event->>'type' = 'charge.failed' then raise exception 'NoStock for %', event#>>'{payload,data,object,customer_name}'; end if;
+	end $$`)
+	done, failed := s.receive("shop", "evt_1", "charge.succeeded", "ch_1"), s.receive("shop", "evt_2", "charge.failed", "ch_2")
+
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- worker.New(s.inbox, s.pool, s.cfg, url).Run(ctx) }()
+	defer func() { stop(); s.ok(<-stopped) }()
+	for deadline := time.Now().Add(time.Minute); given(s.Delays(ctx, s.support)).Pending > 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the worker did not finish")
+		}
+	}
+	equal(t, "reason", s.detail(s.support, done).Reason, "Applied and committed by its SQL function.")
+	conceals(t, s.detail(s.support, failed), "NoStock")
+	d := s.detail(s.operator, failed)
+	mentions(t, d.Reason+d.Attempts[0].Diagnostic, "P0001", "NoStock")
+	conceals(t, d, "Hidden Name")
 }
 
 func TestRelatedEvents(t *testing.T) {

@@ -10,8 +10,11 @@ import (
 // explain gives an event its state, its owner and a reason in plain words.
 func (r *reading) explain(e row) row {
 	e.State, e.Owner = e.Status.State(), r.owner(e.Source, e.Route)
+	if route := r.route(e.Source, e.Route); route != nil {
+		e.inDatabase = route.Function != ""
+	}
 	if e.State != inbox.Pending {
-		e.Reason = fullStop(capitalised(cmp.Or(e.stored, settledReasons[e.State])))
+		e.Reason = fullStop(capitalised(cmp.Or(e.stored, settledReasons[e.State], e.words(inbox.OutcomeApplied))))
 		if e.State == inbox.Dismissed && e.stored != "" {
 			e.Reason = "Dismissed: " + fullStop(e.stored)
 		}
@@ -34,7 +37,6 @@ func (r *reading) explain(e row) row {
 }
 
 var settledReasons = map[inbox.State]string{
-	inbox.Done:        "Accepted by the application",
 	inbox.Failed:      "It failed and has no retries left",
 	inbox.Unsupported: "No route takes it",
 	inbox.Conflict:    "Its id already belongs to a different event",

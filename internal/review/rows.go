@@ -20,6 +20,7 @@ type row struct {
 	stored      string // the reason that the inbox gave
 	startedAt   *time.Time
 	request     *request
+	inDatabase  bool // its handler is a SQL function
 }
 
 // request is the replay or refetch that a pending event is carrying out.

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,10 +48,10 @@ func (s *Sentence) UnmarshalText(text []byte) error {
 func say(words ...string) Sentence { return Sentence(nil).say(words...) }
 
 func (s Sentence) say(words ...string) Sentence {
-	return append(s[:len(s):len(s)], Phrase{Text: strings.Join(words, "")})
+	return append(slices.Clip(s), Phrase{Text: strings.Join(words, "")})
 }
 
-func (s Sentence) at(t time.Time) Sentence { return append(s[:len(s):len(s)], Phrase{Time: t}) }
+func (s Sentence) at(t time.Time) Sentence { return append(slices.Clip(s), Phrase{Time: t}) }
 
 // Number writes a count with its thousands apart: 40,000.
 func Number(n int64) string {
@@ -81,3 +82,6 @@ func capitalised(text string) string {
 	_, size := utf8.DecodeRuneInString(text)
 	return strings.ToUpper(text[:size]) + text[size:]
 }
+
+// spaced turns a name such as mark_done or checkout.session into words.
+var spaced = strings.NewReplacer("_", " ", ".", " ").Replace

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"redrive/internal/audit"
 	"redrive/internal/inbox"
@@ -28,6 +27,14 @@ var outcomeWords = map[inbox.Outcome]string{
 	inbox.OutcomeRouteChanged:   "not run, because the route had changed",
 }
 
+// words tells an outcome. Over HTTP, Redrive knows only that the application accepted the event.
+func (e row) words(outcome inbox.Outcome) string {
+	if outcome == inbox.OutcomeApplied && e.inDatabase {
+		return "applied and committed by its SQL function"
+	}
+	return cmp.Or(outcomeWords[outcome], spaced(string(outcome)))
+}
+
 // deed words an action for "NAME did ..." and "NAME was refused permission to ...".
 type deed struct{ did, do string }
 
@@ -47,10 +54,10 @@ func (d *dossier) timeline() []Moment {
 	moments := []Moment{{At: d.ReceivedAt, Kind: MomentReceived, Title: originTitles[d.Origin]}}
 	moments = append(moments, d.repeats()...)
 	for _, entry := range slices.Backward(d.trail) {
-		moments = append(moments, fromTrail(entry)...)
+		moments = append(moments, d.fromTrail(entry)...)
 	}
 	for i, a := range d.Attempts {
-		title := "Attempt " + strconv.Itoa(a.Number) + " (" + a.manner() + "): " + outcomeWords[a.Outcome]
+		title := "Attempt " + strconv.Itoa(a.Number) + " (" + a.manner() + "): " + d.row.words(a.Outcome)
 		if a.Late {
 			title += ", after a newer event"
 		}
@@ -90,9 +97,9 @@ func (d *dossier) repeats() []Moment {
 	return moments
 }
 
-func fromTrail(entry audit.Entry) []Moment {
+func (d *dossier) fromTrail(entry audit.Entry) []Moment {
 	name := entry.Actor.Name
-	plain := strings.ReplaceAll(string(entry.Action), "_", " ") + " it"
+	plain := spaced(string(entry.Action)) + " it"
 	words := cmp.Or(deeds[entry.Action], deed{"asked to " + plain, plain})
 	m := Moment{At: entry.At, Kind: MomentRequest, Title: name + " " + words.did, Text: entry.Reason, Actor: name, Batch: entry.Batch}
 	switch {
@@ -110,6 +117,6 @@ func fromTrail(entry audit.Entry) []Moment {
 	if entry.EndedAt.IsZero() {
 		return []Moment{m}
 	}
-	outcome := cmp.Or(outcomeWords[inbox.Outcome(entry.Outcome)], strings.ReplaceAll(entry.Outcome, "_", " "))
+	outcome := d.row.words(inbox.Outcome(entry.Outcome))
 	return []Moment{m, {At: entry.EndedAt, Kind: MomentOutcome, Title: "The " + string(entry.Action) + " by " + name + " ended: " + outcome, Batch: entry.Batch}}
 }

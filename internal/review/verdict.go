@@ -122,7 +122,7 @@ func (o Overview) refusing(rejections []Rejection) Verdict {
 	const recently = 15 * time.Minute
 	for _, j := range rejections {
 		if o.At.Sub(j.LastAt) < recently && (j.LastReceivedAt == nil || j.LastReceivedAt.Before(j.LastAt)) {
-			return Verdict{ToneWarning, say("Requests to ", j.Source, " are being refused", aside(j.Reason)), say(j.Fix)}
+			return Verdict{ToneWarning, say("Requests to ", j.Source, " are being refused", aside(spaced(j.Reason))), say(j.Fix)}
 		}
 	}
 	return Verdict{}

@@ -156,6 +156,9 @@ type Cause struct {
 	SucceedingSince *time.Time `json:"succeeding_since"` // the route's first success after LastAt
 	Samples         []EventRef `json:"samples"`          // a few recent events
 
+	// Unknown says that a sample stopped after a call with no clear answer, and may have taken effect.
+	Unknown bool `json:"may_have_taken_effect"`
+
 	Status      CauseStatus `json:"status"`
 	Reopened    bool        `json:"reopened"` // the error came back after it was resolved
 	Assignee    string      `json:"assignee"`

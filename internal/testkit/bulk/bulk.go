@@ -43,7 +43,7 @@ func Email(customer int) string { return fmt.Sprintf("customer%d@example.com", c
 func EventID(n int) string { return fmt.Sprintf("evt_%08x%08x", uint32(n)*2654435761, n) }
 
 // ObjectID is the id of the object that event n shares with one neighbour.
-func ObjectID(n int) string { return "obj" + EventID(n/2)[3:] }
+func ObjectID(n int) string { return "obj" + EventID(n / 2)[3:] }
 
 // Seed fills a migrated, empty database, and then vacuums and analyses it.
 func Seed(ctx context.Context, pool *pgxpool.Pool, v *vault.Vault, in *inbox.Inbox, shape Shape) error {
