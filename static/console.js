@@ -17,8 +17,14 @@ function moveToRow(step) {
   if (row) one("a", row).focus();
 }
 
+function focusSearch() {
+  const box = one("main [data-search]") ?? one("[data-search]");
+  if (box && !box.checkVisibility()) one("#menu").showPopover();
+  box?.focus();
+}
+
 const shortcuts = {
-  "/": () => (one("main [data-search]") ?? one("[data-search]"))?.focus(),
+  "/": focusSearch,
   j: () => moveToRow(1),
   k: () => moveToRow(-1),
   x: () => document.activeElement.closest("[data-row]")?.querySelector("[type=checkbox]")?.click(),

@@ -69,7 +69,7 @@ func act(action views.EventAction) func(*visit) error {
 	return func(v *visit) error {
 		f := v.fields()
 		request := review.ActionRequest{
-			Reason: f.text("reason"), Force: action.Slug == views.Force.Slug,
+			Reason: f.text("reason"), Force: action.Is(views.Force),
 			Route: f.text("route"), SideEffects: config.SideEffects(f.text("side_effects")),
 		}
 		if f.text("revision") != "" {

@@ -79,6 +79,9 @@ func (a EventAction) Availability(e review.EventDetail) review.Availability {
 	return a.availability(e.Actions)
 }
 
+// Is reports whether two actions are the same one.
+func (a EventAction) Is(other EventAction) bool { return a.Slug == other.Slug }
+
 func (a EventAction) path(event int64) string { return EventPath(event) + "/" + a.Slug }
 
 func (a EventAction) callsHandler() bool {
@@ -86,7 +89,7 @@ func (a EventAction) callsHandler() bool {
 }
 
 func (a EventAction) advised(e review.EventDetail) bool {
-	return a.Slug != Force.Slug && a.Action == e.Advice.Action
+	return !a.Is(Force) && a.Action == e.Advice.Action
 }
 
 // offeredActions leaves out those that make no sense in the event's state, as opposed to those that are refused.

@@ -180,7 +180,7 @@ func batchTitle(b review.Batch) string {
 
 func batchLabel(b review.Batch, events string) string {
 	a := batchAction(b.Action)
-	return choose(a.Slug == MarkDone.Slug, "Mark "+events+" done", a.label+" "+events)
+	return choose(a.Is(MarkDone), "Mark "+events+" done", a.label+" "+events)
 }
 
 func batchScope(ctx context.Context, b review.Batch) string {
@@ -469,7 +469,7 @@ func NewBatch(choices review.FilterOptions, form Form) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "<div class=\"tiles\">")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "<div class=\"tiles two\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
