@@ -106,11 +106,11 @@ func TestUnknownOutcomesAreLeftOutUntilSettled(t *testing.T) {
 	operator := s.as("operator")
 	operator.get(shipped).shows("#standing", "Unknown").follow("Replay…").shows("main", "may already have taken effect")
 
-	operator.get("/review").press("Replay…").press("Mark these done").is(http.StatusBadRequest).shows("[role=alert]", "No events were chosen")
-	operator.get("/review").press("Replay…").shows("h1", "may already have taken effect").shows(".list", "Unknown outcome", "Left out").
+	operator.get("/review").shows("#causes", "May have taken effect").press("Settle…").press("Mark these done").is(http.StatusBadRequest).shows("[role=alert]", "No events were chosen")
+	operator.get("/review").press("Settle…").shows("h1", "may already have taken effect").shows(".list", "Unknown outcome", "Left out").
 		shows("#left-out", "evt_shipped", "in_evt_lost").press("Mark these done", "list", "in_evt_shipped").press("Mark 1 event done", "reason", "The warehouse has it")
 	s.Reaches("evt_shipped", "done")
-	operator.get("/review").press("Replay…").press("Include the 1 unknown").press("Replay 1 event", "reason", "The warehouse lacks it")
+	operator.get("/review").press("Settle…").press("Include the 1 unknown").press("Replay 1 event", "reason", "The warehouse lacks it")
 	s.Reaches("evt_lost", "done")
 	if calls := s.calledSince(2); !slices.Equal(calls, []string{"evt_lost"}) {
 		t.Errorf("the application saw %v", calls)

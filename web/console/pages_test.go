@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"redrive/internal/testkit/pgtest"
+	"redrive/internal/testkit/servertest"
 )
 
 func TestSupportLooksUpAndEscalates(t *testing.T) {
@@ -152,4 +155,15 @@ func TestOddParametersAreAnsweredOrRefused(t *testing.T) {
 	}
 	admin.get("/events?from=0001-01-02&to=9999-12-31").lists("evt_1")
 	admin.post("/me", "zone", strings.Repeat("x", 100_000)).is(http.StatusBadRequest).shows("[role=alert]", "too large")
+}
+
+func TestPagesSayWhenTheDatabaseIsDown(t *testing.T) {
+	t.Parallel()
+	database := pgtest.NewServer(t)
+	s := &site{Server: servertest.Start(t, servertest.Options{Prefix: prefix, DatabaseURL: database.URL()}), t: t}
+	viewer := s.as("support")
+	database.Crash()
+	viewer.get("/events").is(http.StatusServiceUnavailable).shows("[role=alert]", "database")
+	database.Start()
+	viewer.await("/events", "No events yet")
 }

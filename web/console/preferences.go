@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	_ "time/tzdata" // the binary may run where there is no zone database
 
@@ -20,18 +19,11 @@ const (
 	preferencesLifetime = 400 * 24 * time.Hour // the most that browsers allow
 )
 
-// zones holds the zones already loaded, since loading one reads a file.
-var zones sync.Map
-
 func loadZone(name string) (*time.Location, error) {
 	name = strings.ReplaceAll(strings.TrimSpace(name), " ", "_")
-	if zone, known := zones.Load(name); known {
-		return zone.(*time.Location), nil
-	}
 	for _, spelling := range []string{name, strings.ToUpper(name), titleCase(name)} {
 		// "Local" is the server's zone, which no label could explain.
 		if zone, err := time.LoadLocation(spelling); err == nil && name != "" && zone != time.Local {
-			zones.Store(spelling, zone)
 			return zone, nil
 		}
 	}

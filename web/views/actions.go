@@ -94,12 +94,12 @@ func (a EventAction) advised(e review.EventDetail) bool {
 
 // offeredActions leaves out those that make no sense in the event's state, as opposed to those that are refused.
 func offeredActions(e review.EventDetail) []EventAction {
-	switch {
-	case e.State == inbox.Dismissed:
+	switch e.State {
+	case inbox.Dismissed:
 		return []EventAction{Restore, Replay, Refetch}
-	case e.State == inbox.Done:
+	case inbox.Done:
 		return []EventAction{Replay, Refetch, Force}
-	case e.State == inbox.Conflict:
+	case inbox.Conflict:
 		return []EventAction{Dismiss, Force}
 	default:
 		return []EventAction{Replay, Refetch, MarkDone, Dismiss}
