@@ -99,6 +99,11 @@ linters:
             - redrive/internal/access
             - redrive/internal/handler
             - redrive/internal/inbox
+        internal:
+          files: ["**/internal/**", "!**/internal/server/**", "!**/internal/demo/**", "!**/internal/testkit/**", "!$test"]
+          deny:
+            - { pkg: redrive/internal/server, desc: the server wires the other packages together }
+            - { pkg: redrive/internal/demo, desc: the demo is built on the product }
         web:
           files: ["**/web/**", "!$test"]
           deny:
