@@ -3,6 +3,7 @@ package browsertest
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
@@ -10,12 +11,15 @@ import (
 )
 
 // Open starts a headless Chromium with an empty profile, and returns its tab for chromedp.
-// chromedp finds the installed browser, and turns its sandbox off only for root.
+// Unless REDRIVE_CHROMIUM names the browser, chromedp finds it. It turns its sandbox off only for root.
 func Open(t testing.TB) context.Context {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.WindowSize(1360, 900), chromedp.WSURLReadTimeout(time.Minute))
+	if path := os.Getenv("REDRIVE_CHROMIUM"); path != "" {
+		options = append(options, chromedp.ExecPath(path))
+	}
 	browser, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(closeBrowser)
 	tab, closeTab := chromedp.NewContext(browser)
