@@ -69,6 +69,10 @@ func (v v1) reconcile(ctx context.Context, c call, in review.ReconcileRequest) (
 	return v.review.Reconcile(ctx, c.who, c.name, in)
 }
 
+func (v v1) latestReconcile(ctx context.Context, c call, _ none) (*review.ReconcileRun, error) {
+	return v.review.LatestReconcile(ctx, c.who, c.name)
+}
+
 type batchesQuery struct {
 	States []review.BatchState `json:"state"`
 	Page

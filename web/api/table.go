@@ -53,6 +53,7 @@ func endpoints(s *review.Service) []endpoint {
 		post("/routes/{name}/pause", ok, "Stop a route's calls; it goes on receiving", onRoute(s.PauseRoute), triage),
 		post("/routes/{name}/resume", ok, "Resume a paused route", onRoute(s.ResumeRoute), triage),
 		post("/sources/{name}/reconcile", accepted, "Ask the provider for events that never arrived", handle(v.reconcile), refetch),
+		get("/sources/{name}/reconcile", "How the latest such request went; null if there was none", handle(v.latestReconcile), view),
 
 		get("/batches", "List started batches, newest first", handle(v.batches), view),
 		post("/batches", created, "Freeze a set of events and preview an action on it", withInput(s.PreviewBatch), batching...).
@@ -69,6 +70,7 @@ func endpoints(s *review.Service) []endpoint {
 		post("/erasures/{id}/confirm", ok, "Carry out a previewed erasure", withIDAndInput(s.Erase), erase),
 
 		get("/audit", "List audit records, newest first", handle(v.audit), trail),
+		get("/audit/filters", "The actors, actions and sources that records can be filtered by", plain(s.AuditChoices), trail),
 		get("/audit/export", "Export audit records as CSV or JSON Lines", handle(v.exportAudit), trail),
 		get("/audit/status", "What the last verification of the trail found", plain(s.AuditStatus), trail),
 		post("/audit/verify", ok, "Verify the whole trail now", handle(v.verifyAudit), trail),
