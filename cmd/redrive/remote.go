@@ -38,16 +38,11 @@ type remoteFlags struct {
 
 // ask makes one call and prints its answer.
 func ask[T any](ctx context.Context, term *terminal, f remoteFlags, call client.Request, words func(printer, T)) error {
-	_, err := askAndKeep(ctx, term, f, call, words)
-	return err
-}
-
-func askAndKeep[T any](ctx context.Context, term *terminal, f remoteFlags, call client.Request, words func(printer, T)) (T, error) {
 	answer, err := fetch[T](ctx, f.apiFlags, call)
 	if err != nil {
-		return answer.Value, err
+		return err
 	}
-	return answer.Value, f.print(term, answer, func(p printer) { words(p, answer.Value) })
+	return f.print(term, answer, func(p printer) { words(p, answer.Value) })
 }
 
 func fetch[T any](ctx context.Context, f apiFlags, call client.Request) (client.Answer[T], error) {
@@ -129,4 +124,3 @@ type periodFlags struct {
 	From moment `placeholder:"TIME" help:"At or after this: an RFC 3339 time, a UTC day, or how long ago (90m)."`
 	To   moment `placeholder:"TIME" help:"Before this."`
 }
-

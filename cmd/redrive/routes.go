@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/url"
 
 	"redrive/internal/client"
@@ -44,6 +46,7 @@ type reconcileCommand struct {
 	reasonFlag
 	Since  moment `placeholder:"TIME" help:"Go back to this time or UTC day. Takes a --dry-run with the same time first."`
 	DryRun bool   `help:"Only count what is missing."`
+	Detach bool   `help:"Return at once, without waiting for the result."`
 	remoteFlags
 }
 
@@ -52,11 +55,46 @@ func (c reconcileCommand) Run(ctx context.Context, term *terminal) error {
 	if !c.Since.at.IsZero() {
 		request.Since = &c.Since.at
 	}
-	call := client.Request{Path: "/sources/" + url.PathEscape(c.Source) + "/reconcile", Body: request}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, asked review.ReconcileRequested) {
-		p.line("Asked for a check of %s (audit record %d). `redrive status` shows what it finds.", asked.Source, asked.Seq)
-		if asked.DryRun && asked.Since != nil {
-			p.line("To take those events in afterwards, run this again with --since %s and without --dry-run.", c.Since)
+	path := "/sources/" + url.PathEscape(c.Source) + "/reconcile"
+	call := client.Request{Path: path, Body: request}
+	if c.Detach {
+		return ask(ctx, term, c.remoteFlags, call, func(p printer, asked review.ReconcileRequested) {
+			p.line("Asked for a check of %s (audit record %d).", asked.Source, asked.Seq)
+		})
+	}
+	if _, err := fetch[review.ReconcileRequested](ctx, c.apiFlags, call); err != nil {
+		return err
+	}
+	latest, err := watch(ctx, term, c.apiFlags, path, func(bar *progress, run review.ReconcileRun) bool {
+		if run.State == review.ReconcileQueued {
+			bar.note("Waiting for a worker to take the request.")
+		} else {
+			bar.note(fmt.Sprintf("%d listed, %d missing. %s", run.Listed, run.Missing, run.Problem))
 		}
+		return run.State == review.ReconcileFinished || run.State == review.ReconcileFailed
 	})
+	if err != nil {
+		return fmt.Errorf("stopped waiting, but the request stands: %w", err)
+	}
+	if err := c.print(term, latest, func(p printer) { printReconcileRun(p, latest.Value) }); err != nil {
+		return err
+	}
+	if latest.Value.State == review.ReconcileFailed {
+		return errors.New("the check failed")
+	}
+	return nil
+}
+
+func printReconcileRun(p printer, run review.ReconcileRun) {
+	p.fact("Listed", run.Listed)
+	p.fact("Missing", run.Missing)
+	p.fact("Note", run.Note)
+	p.fact("Problem", run.Problem)
+	switch {
+	case run.Missing == 0:
+	case !run.DryRun:
+		p.line("The missing events have been taken in.")
+	case run.Since != nil:
+		p.line("To take them in, run this again with --since %s and without --dry-run.", moment{*run.Since})
+	}
 }

@@ -6,7 +6,9 @@ import (
 	"redrive/internal/access"
 )
 
-func init() { register[sessionCommand](groupAdminister, "session", "List and revoke console sessions.") }
+func init() {
+	register[sessionCommand](groupAdminister, "session", "List and revoke console sessions.")
+}
 
 type sessionCommand struct {
 	List   sessionListCommand   `cmd:"" help:"List who is signed in, and unused sign-in links."`
