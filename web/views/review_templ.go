@@ -781,7 +781,7 @@ func causeBadges(c review.Cause) templ.Component {
 			}
 		}
 		if c.SucceedingSince != nil {
-			templ_7745c5c3_Err = badge(mark{good, iconDone, "Succeeding again since " + clock(ctx, *c.SucceedingSince)}).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = badge(mark{good, iconDone, "Route succeeding again since " + clock(ctx, *c.SucceedingSince)}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
