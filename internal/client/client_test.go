@@ -58,7 +58,7 @@ func TestAnEventIsNeverGuessed(t *testing.T) {
 			{"id": "3", "event_id": "twice"}, {"id": "4", "event_id": "twice"}]}`)
 	})
 	for name, want := range map[string]string{
-		" evt_1 ": "1", "5": "5", "id:77": "77", "77": "conflict", "twice": "conflict", "in_1": "not_found",
+		"evt_1\r\n": "1", "5": "5", "id:77": "77", "77": "conflict", "twice": "conflict", "in_1": "not_found",
 	} {
 		id, err := c.FindEvent(t.Context(), name)
 		got := fmt.Sprint(id)

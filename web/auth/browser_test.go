@@ -65,7 +65,7 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 
 func TestCookieBehindAnHTTPSProxy(t *testing.T) {
 	s := newSite(t, "https://ops.example.com"+prefix, "")
-	request := httptest.NewRequest("POST", "http://upstream"+prefix+auth.LinkPath, strings.NewReader("token="+accesstest.Link(t, s.access, "support")))
+	request := httptest.NewRequest(http.MethodPost, "http://upstream"+prefix+auth.LinkPath, strings.NewReader("token="+accesstest.Link(t, s.access, "support")))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	request.Header.Set("Origin", "https://ops.example.com")
 	reply := httptest.NewRecorder()
