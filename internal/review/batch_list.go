@@ -47,6 +47,9 @@ func (s *Service) Batches(ctx context.Context, p *access.Principal, q BatchQuery
 	if err != nil {
 		return BatchPage{}, err
 	}
+	if _, err := q.Started.filter(); err != nil {
+		return BatchPage{}, err
+	}
 	listed := []BatchState{BatchRunning, BatchHalted, BatchCancelled, BatchFinished}
 	if len(q.States) == 0 {
 		q.States = listed
@@ -58,8 +61,9 @@ func (s *Service) Batches(ctx context.Context, p *access.Principal, q BatchQuery
 		}
 	}
 	found, err := queryBatches(ctx, s.pool, `
-		WHERE id < $1::bigint AND state = ANY($2::text[]) AND started_at IS NOT NULL AND ($3::boolean OR sources <@ $4::text[])
-		ORDER BY id DESC LIMIT $5::int`, before, states, scope.All, scope.Sources, limit+1)
+		WHERE id < $1::bigint AND state = ANY($2::text[]) AND ($3::boolean OR sources <@ $4::text[])
+			AND started_at >= $6::timestamptz AND (started_at < $7::timestamptz OR $8::boolean)
+		ORDER BY id DESC LIMIT $5::int`, before, states, scope.All, scope.Sources, limit+1, q.Started.From, q.Started.To, q.Started.To.IsZero())
 	page := BatchPage{Batches: []Batch{}}
 	if len(found) > limit {
 		found = found[:limit]

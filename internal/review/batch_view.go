@@ -147,9 +147,10 @@ type RiskShare struct {
 
 // BatchQuery pages through batches, newest first. Previews are not listed.
 type BatchQuery struct {
-	States []BatchState
-	Cursor string
-	Limit  int
+	States  []BatchState
+	Started Span
+	Cursor  string
+	Limit   int
 }
 
 // BatchPage is one page of batches.

@@ -106,6 +106,14 @@ func (f Filter) Sentence(causeSummary string) Sentence {
 	return s
 }
 
+// Span limits a list to the times from From and before To. Either may be zero.
+type Span struct {
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+}
+
+func (s Span) filter() (Filter, error) { return Filter{From: s.From, To: s.To}.clean() }
+
 // Order is the order of a list of events.
 type Order string
 

@@ -23,6 +23,11 @@ var lookupStatusSQL = `select found.event, s.status::text from (` + lookupSQL + 
 // Lookup finds events by a customer's email address or id, by an order, or by an event id,
 // object id or operation key. It is audited, without the value.
 func (s *Service) Lookup(ctx context.Context, p *access.Principal, value string, page Paging) (LookupResult, error) {
+	return s.LookupWithin(ctx, p, value, Span{}, page)
+}
+
+// LookupWithin lists only the events received in span. Its verdict is still about all of them.
+func (s *Service) LookupWithin(ctx context.Context, p *access.Principal, value string, span Span, page Paging) (LookupResult, error) {
 	record := audit.Record{Action: audit.Lookup}
 	if err := s.authorise(ctx, p, config.EventsLookup, record); err != nil {
 		return LookupResult{}, err
@@ -30,13 +35,17 @@ func (s *Service) Lookup(ctx context.Context, p *access.Principal, value string,
 	if value = strings.TrimSpace(value); value == "" || len(value) > maxTermLength {
 		return LookupResult{}, fault.New(fault.Invalid, "Give an email address, an order or an id to look up, of at most %d bytes.", maxTermLength)
 	}
+	received, err := span.filter()
+	if err != nil {
+		return LookupResult{}, err
+	}
 	page.Order = NewestFirst
 	start, limit, err := page.start()
 	if err != nil {
 		return LookupResult{}, err
 	}
 	result, err := read(ctx, s, lookupScope(p), func(ctx context.Context, r *reading) (LookupResult, error) {
-		return r.lookup(ctx, value, window{before: start.before, limit: limit})
+		return r.lookup(ctx, value, received, window{before: start.before, limit: limit})
 	})
 	if err != nil {
 		return LookupResult{}, err
@@ -57,10 +66,10 @@ func lookupScope(p *access.Principal) access.Scope {
 	return access.Scope{Sources: where(lookup.Sources, visible.Has)}
 }
 
-func (r *reading) lookup(ctx context.Context, value string, w window) (result LookupResult, err error) {
+func (r *reading) lookup(ctx context.Context, value string, received Filter, w window) (result LookupResult, err error) {
 	_, args := r.selectLookup(r.scope, value)
 	var ids []int64
-	r.askIDs(lookupSQL+newestFirst, merged(args, window{before: w.before, limit: w.limit + 1}.args(Filter{})), &ids)
+	r.askIDs(lookupSQL+newestFirst, merged(args, window{before: w.before, limit: w.limit + 1}.args(received)), &ids)
 
 	// The focus is the oldest event in the worst state: the customer has waited for it longest.
 	counts, focus := map[inbox.State]int64{}, map[inbox.State]int64{}

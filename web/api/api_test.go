@@ -32,7 +32,9 @@ func TestInputIsCheckedAndExplained(t *testing.T) {
 		{"GET /events/99999999999999999999", "", 404, "no such event"},
 		{"GET /nothing", "", 404, "no such endpoint"},
 		{"GET /events/{id}/replay", "", 405, "only POST"},
-		{"POST /lookup?value=evt_1", "", 400, "takes: cursor, limit"},
+		{"POST /lookup?value=evt_1", "", 400, "takes: from, to, cursor, limit"},
+		{"POST /lookup?to=2020-01-01T00:00:00Z", `{"value": "evt_1"}`, 200, `"events":[]`},
+		{"POST /lookup", `{"value": "evt_1", "from": "2020-01-01T00:00:00Z"}`, 200, `"events":[{`},
 		{"POST /lookup?limit=1", "\ufeff{\"value\": \"evt_1\"}\r\n", 200, "evt_1"},
 		{"POST /events/{id}/replay", "", 400, "reason"},
 		{"POST /events/{id}/replay", "reason=fixed", 400, "one JSON object"},
@@ -83,6 +85,16 @@ func TestPagesCoverAListOnce(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("listed %q, want %q", got, want)
+	}
+}
+
+func TestBatchesAreListedByWhenTheyStarted(t *testing.T) {
+	p := populate(t, "")
+	p.API("operator", "POST", p.ids.Replace("/batches/{id}/start"), `{"reason": "fixed"}`)
+	for query, want := range map[string]int64{"": 1, "?from=2020-01-01T00:00:00Z": 1, "?to=2020-01-01T00:00:00Z": 0, "?from=2999-01-01T00:00:00Z": 0} {
+		if reply := p.API("support", "GET", "/batches"+query, ""); reply.Status != http.StatusOK || reply.Get("batches.#").Int() != want {
+			t.Errorf("%q: %d %s, want %d batches", query, reply.Status, reply.Body, want)
+		}
 	}
 }
 

@@ -45,7 +45,7 @@ func fieldsOf(t reflect.Type) []field {
 // parametersOf lists what may be given in the URL. A POST takes only paging there: URLs end up in logs.
 func parametersOf(method string, input reflect.Type) []field {
 	return slices.DeleteFunc(fieldsOf(input), func(f field) bool {
-		return method != http.MethodGet && f.name != "cursor" && f.name != "limit"
+		return method != http.MethodGet && !slices.Contains([]string{"from", "to", "cursor", "limit"}, f.name)
 	})
 }
 

@@ -52,11 +52,12 @@ func (v v1) events(ctx context.Context, c call, in eventsQuery) (review.EventLis
 // LookupRequest is posted, so that the value never appears in a URL.
 type LookupRequest struct {
 	Value string `json:"value"`
+	review.Span
 	Page
 }
 
 func (v v1) lookup(ctx context.Context, c call, in LookupRequest) (review.LookupResult, error) {
-	return v.review.Lookup(ctx, c.who, in.Value, review.Paging{Cursor: in.Cursor, Limit: in.Limit})
+	return v.review.LookupWithin(ctx, c.who, in.Value, in.Span, review.Paging{Cursor: in.Cursor, Limit: in.Limit})
 }
 
 func (v v1) act(action audit.Action) handler {
@@ -75,11 +76,12 @@ func (v v1) latestReconcile(ctx context.Context, c call, _ none) (*review.Reconc
 
 type batchesQuery struct {
 	States []review.BatchState `json:"state"`
+	review.Span
 	Page
 }
 
 func (v v1) batches(ctx context.Context, c call, in batchesQuery) (review.BatchPage, error) {
-	return v.review.Batches(ctx, c.who, review.BatchQuery{States: in.States, Cursor: in.Cursor, Limit: in.Limit})
+	return v.review.Batches(ctx, c.who, review.BatchQuery{States: in.States, Started: in.Span, Cursor: in.Cursor, Limit: in.Limit})
 }
 
 type itemsQuery struct {
