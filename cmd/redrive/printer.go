@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -14,10 +15,17 @@ import (
 // printer writes text that senders and users have had a hand in, without letting it control the terminal.
 type printer struct{ columns *tabwriter.Writer }
 
+var trailingSpace = regexp.MustCompile(` +\n`)
+
 func printTo(out io.Writer, write func(printer)) error {
-	p := printer{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	var aligned strings.Builder
+	p := printer{tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)}
 	write(p)
-	return p.columns.Flush()
+	if err := p.columns.Flush(); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, trailingSpace.ReplaceAllString(aligned.String(), "\n"))
+	return err
 }
 
 func (p printer) line(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
@@ -28,13 +36,14 @@ func (p printer) row(cells ...any) {
 	for i, cell := range cells {
 		texts[i] = terminalSafe(cellText(cell))
 	}
-	fmt.Fprintln(p.columns, strings.TrimRight(strings.Join(texts, "\t"), "\t"))
+	fmt.Fprintln(p.columns, strings.Join(texts, "\t"))
 }
 
-// fact is a labelled row, left out when there is nothing to say.
+// fact is a label beside the lines of a value. It is left out when the value is empty.
 func (p printer) fact(label string, value any) {
-	if cellText(value) != "" {
-		p.row(label, value)
+	for line := range strings.Lines(cellText(value)) {
+		p.row(label, strings.TrimRight(line, "\r\n"))
+		label = ""
 	}
 }
 

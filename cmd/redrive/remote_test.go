@@ -202,3 +202,15 @@ func TestNoTextControlsTheTerminalOrChangesInJSON(t *testing.T) {
 		}
 	})
 }
+
+func TestEmptyCellsKeepColumnsInLine(t *testing.T) {
+	var out strings.Builder
+	_ = printTo(&out, func(p printer) {
+		p.row("A", "B", "C")
+		p.row("1", "wide", "")
+		p.row("2", "x", "y")
+	})
+	if want := "A  B     C\n1  wide\n2  x     y\n"; out.String() != want {
+		t.Errorf("printed %q, want %q", &out, want)
+	}
+}

@@ -261,7 +261,8 @@ func TestConfigurationChangesAreRecordedOnce(t *testing.T) {
 	f := newFixture(t)
 	f.must(f.RecordConfiguration(t.Context()))
 	atFirst := len(f.records(access.ActionConfigure))
-	later := f.restart(`"oncall"`, `"oncall", "everyone"`, "path-marker", "path-marker-2", "roles.lead", "roles.chief")
+	later := f.restart(`"oncall"`, `"oncall", "everyone"`, "path-marker", "path-marker-2", "roles.lead", "roles.chief",
+		"[sources.code]", "[sources.code]\nshow = [\"data.object.name\"]")
 	var wg sync.WaitGroup
 	for range 4 {
 		wg.Go(func() {
@@ -280,7 +281,7 @@ func TestConfigurationChangesAreRecordedOnce(t *testing.T) {
 		}
 	}
 	slices.Sort(got)
-	if want := []string{"Added role chief", "Changed grants of role operator", "Changed route fulfilment", "Removed role lead"}; !slices.Equal(got, want) {
+	if want := []string{"Added role chief", "Changed grants of role operator", "Changed route fulfilment", "Changed source code", "Removed role lead"}; !slices.Equal(got, want) {
 		t.Errorf("records = %q, want %q", got, want)
 	}
 	if f.count(`audit a WHERE a::text LIKE '%marker%'`)+f.count(`recorded_settings s WHERE s::text LIKE '%marker%'`) != 0 {

@@ -124,8 +124,8 @@ func (s *Service) describeSettings() map[setting]string {
 	for name, source := range s.cfg.Sources {
 		if !source.Builtin {
 			described[setting{sourceSetting, name}] = facts("provider", source.Provider, "owner", source.Owner,
-				"accounts", set(source.Accounts), "ignore", set(source.Ignore), "lookup", set(source.Lookup),
-				"keep_payloads", source.KeepPayloads.String(), "keep_events", source.KeepEvents.String())
+				"accounts", set(source.Accounts), "ignore", set(source.Ignore), "show", set(source.Show), "lookup", set(source.Lookup),
+				"keep_payloads", config.FormatDuration(source.KeepPayloads), "keep_events", config.FormatDuration(source.KeepEvents))
 		}
 	}
 	for _, route := range s.cfg.Routes {

@@ -31,6 +31,7 @@ type Source struct {
 	Secrets  []string
 	Accounts []string // nil means any
 	Ignore   []string // type patterns
+	Show     []string // payload paths that are safe to display, beyond the sender's own
 	Lookup   []string // payload paths, beyond the sender's own
 	Policy   *redact.Policy
 	Routes   []*Route // in the file's order
@@ -152,8 +153,8 @@ func readSettings(t *table, providerName string) provider.Settings {
 func readHandling(t *table, s *Source) {
 	s.Ignore = readTypes(t, "ignore")
 	s.Lookup = readPaths(t, "lookup", "#")
-	if show := readPaths(t, "show", "#", "*"); s.Sender != nil {
-		s.Policy = redact.NewPolicy(s.Sender.SafePaths(), show...)
+	if s.Show = readPaths(t, "show", "#", "*"); s.Sender != nil {
+		s.Policy = redact.NewPolicy(s.Sender.SafePaths(), s.Show...)
 	}
 	payloads := t.duration("keep_payloads", 0, 100*year)
 	s.KeepEvents = t.duration("keep_events", max(100*day, payloads), 100*year)
