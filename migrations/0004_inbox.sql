@@ -84,7 +84,7 @@ create table redrive.queue (
     effect      redrive.effect not null default 'no',
     attempts    int not null default 0,
     retries     int not null default 0,    -- spent of the current schedule
-    deferrals   int not null default 0,    -- waits for the provider in a row
+    deferrals   int not null default 0,    -- claims in a row that ended without an attempt
     revision    int not null default 0,    -- moves when the state or effect does, or a person acts
     background  boolean not null default false, -- asked for by a batch: runs after live events
     held_on     uuid,                      -- the operation it waits for

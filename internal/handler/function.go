@@ -43,6 +43,8 @@ type SQLError struct {
 	Outcome
 	// Index is the call that raised it, or -1 if it came later, as from a deferred constraint.
 	Index int
+	// Disconnected may be the function's doing or the database's.
+	Disconnected bool
 }
 
 func (e *SQLError) Error() string { return e.Cause }
@@ -79,28 +81,27 @@ func (f *Function) Run(ctx context.Context, calls []Argument, record func(contex
 		calling = false
 		return record(ctx, tx)
 	})
-	outcome, refused := f.classify(err, calling)
-	if !refused {
-		return err
-	}
 	if returned == len(calls) {
 		returned = -1
 	}
-	return &SQLError{Outcome: outcome, Index: returned}
+	return f.classify(err, calling, returned)
 }
 
-func (f *Function) classify(err error, calling bool) (o Outcome, refused bool) {
+func (f *Function) classify(err error, calling bool, index int) error {
+	refusal := &SQLError{Outcome: Outcome{Verdict: Failed}, Index: index}
 	pgErr, fromServer := errors.AsType[*pgconn.PgError](err)
+	raised := fromServer && pgErr.SeverityUnlocalized == "ERROR"
 	switch {
 	case calling && (errors.Is(err, context.DeadlineExceeded) || fromServer && pgErr.Code == queryCanceled):
-		return Outcome{Verdict: Failed, Cause: "The function did not finish within " + config.FormatDuration(f.route.Timeout)}, true
-	case !fromServer, pgErr.SeverityUnlocalized != "ERROR", !calling && postgres.Unavailable(err):
-		return o, false
+		refusal.Cause = "The function did not finish within " + config.FormatDuration(f.route.Timeout)
+	case calling && !raised:
+		refusal.Cause, refusal.Disconnected = "The database connection was lost during the call", true
+	case calling, raised && !postgres.Unavailable(err):
+		// The error's detail quotes rows, and is left out.
+		words := strings.TrimSpace(pgErr.Message+"\n"+pgErr.Hint) + "\n" + pgErr.Where
+		refusal.Cause, refusal.Label, refusal.Output = "SQL error "+pgErr.Code, pgErr.ConstraintName, []byte(strings.TrimSpace(words))
+	default:
+		return err
 	}
-	// The error's detail quotes rows, and is left out.
-	words := strings.TrimSpace(pgErr.Message + "\n" + pgErr.Hint)
-	if pgErr.Where != "" {
-		words += "\n" + pgErr.Where
-	}
-	return Outcome{Verdict: Failed, Cause: "SQL error " + pgErr.Code, Label: pgErr.ConstraintName, Output: []byte(words)}, true
+	return refusal
 }

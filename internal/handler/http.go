@@ -30,6 +30,8 @@ const (
 	idleConnectionLife = time.Second
 )
 
+var resendTriggers = map[string]string{"Idempotency-Key": "idempotency-key", "X-Idempotency-Key": "x-idempotency-key"}
+
 // Endpoint is a route's HTTP handler. It has its own connections, so that a slow route delays no other.
 type Endpoint struct {
 	route     *config.Route
@@ -114,9 +116,15 @@ func (e *Endpoint) request(call Call) (*http.Request, error) {
 	header["User-Agent"] = []string{"Redrive"}
 	maps.Copy(header, m.Header)
 	maps.Copy(header, e.route.Headers)
-	// Under its canonical spelling, this header makes Go's transport resend a
-	// POST when a reused connection drops. Names are case-blind on the wire.
-	header["idempotency-key"] = []string{call.IdempotencyKey}
+	header["Idempotency-Key"] = []string{call.IdempotencyKey}
+	// Under their canonical spelling, these make Go's transport resend a POST
+	// when a reused connection drops. Names are case-blind on the wire.
+	for canonical, harmless := range resendTriggers {
+		if values, ok := header[canonical]; ok {
+			header[harmless] = values
+			delete(header, canonical)
+		}
+	}
 	header["Redrive-Trigger"] = []string{call.Trigger}
 	header["Redrive-Attempt"] = []string{strconv.Itoa(call.Attempt)}
 

@@ -44,6 +44,10 @@ func (c *change) interrupt(e *entry) prior {
 func (c *change) dismiss(e *entry, reason string) {
 	was := c.interrupt(e)
 	switch was.Status.State() {
+	case Done: // only the request is given up
+		e.reason = was.Reason
+		c.move(e, StatusDone, time.Time{})
+		return
 	case Pending:
 		e.restoreTo = StatusReady
 	case Dismissed:
@@ -70,7 +74,7 @@ func (c *change) markDone(e *entry, reason string) {
 	c.interrupt(e)
 	e.effect, e.reason = EffectYes, "Marked done: "+reason
 	c.setHold(e, holdApplied)
-	c.advance(e, true, time.Time{})
+	c.advance(e, OutcomeApplied, time.Time{})
 	c.move(e, StatusDone, time.Time{})
 }
 

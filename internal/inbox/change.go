@@ -27,7 +27,7 @@ type change struct {
 	moved    []*entry
 	attempts []attempt
 	causes   map[cause]int64
-	holds    map[operationID]hold
+	holds    []hold
 	marks    map[string]laneMark
 	records  []*audit.Record
 	tally    tally
@@ -57,7 +57,7 @@ func (in *Inbox) lock(tx pgx.Tx, source string) *change {
 func (in *Inbox) look(tx pgx.Tx, source string) *change {
 	c := &change{
 		in: in, tx: tx, source: source, batch: &pgx.Batch{},
-		causes: map[cause]int64{}, holds: map[operationID]hold{}, marks: map[string]laneMark{}, tally: tally{},
+		causes: map[cause]int64{}, marks: map[string]laneMark{}, tally: tally{},
 	}
 	c.batch.Queue(`select ` + postgres.Durable + `, ` + indexedPlans)
 	return c

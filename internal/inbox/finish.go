@@ -24,6 +24,8 @@ type Result struct {
 	Wait       time.Duration // at least this long before the next try
 	Final      bool          // trying again cannot help
 
+	Interrupted bool // released after a call that rolled back; counted in the next claim's Deferrals
+
 	FetchedAt time.Time // when the fetch began whose state the handler was given
 	Changes   []byte    // JSON: how that state differs from the event's
 }
@@ -78,12 +80,7 @@ func (c *change) finish(e *entry, r Result, effects config.SideEffects, schedule
 		outcome: r.Outcome, cause: r.Cause, diagnostic: r.Diagnostic, duration: r.Duration,
 		fetched: !r.FetchedAt.IsZero(), changes: r.Changes,
 	}
-	syncedFrom := r.FetchedAt
-	if r.Outcome == OutcomeUnknown && syncedFrom.IsZero() {
-		// The object may or may not have moved on, so no event received so far is provably newer.
-		syncedFrom = e.startedAt.Time
-	}
-	c.advance(e, r.Outcome == OutcomeApplied, syncedFrom)
+	c.advance(e, r.Outcome, r.FetchedAt)
 	switch {
 	case r.Outcome == OutcomeApplied:
 		a.late = r.Claim.late
@@ -100,6 +97,9 @@ func (c *change) finish(e *entry, r Result, effects config.SideEffects, schedule
 		c.move(e, StatusProvider, c.now.Add(r.Wait))
 	default:
 		c.setHold(e, holdFree)
+		if r.Interrupted {
+			e.deferrals++
+		}
 		c.move(e, StatusReady, c.now.Add(r.Wait))
 	}
 }

@@ -1,6 +1,9 @@
 package inbox
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -12,6 +15,7 @@ const (
 	holdRunning holdState = "held"
 	holdUnknown holdState = "unknown"
 	holdApplied holdState = "applied"
+	holdGivenUp holdState = "given up" // frees the operation even after an unknown outcome; never stored
 )
 
 // operationID names an explicit operation within one source.
@@ -32,8 +36,8 @@ func (e *entry) operationID() operationID { return operationID{e.operation, e.Ac
 
 // setHold changes the event's hold on its operation, if it has an explicit one.
 func (c *change) setHold(e *entry, state holdState) {
-	if id := e.operationID(); e.operation.Valid && c.holds[id].state != holdApplied {
-		c.holds[id] = hold{operationID: id, state: state, event: e.id}
+	if e.operation.Valid {
+		c.holds = append(c.holds, hold{operationID: e.operationID(), state: state, event: e.id})
 	}
 }
 
@@ -73,33 +77,35 @@ func (c *change) readHolds(entries []*entry) map[operationID]hold {
 // Applied is final, and only applied displaces another event's hold. An
 // unknown outcome outlasts its holder's later failures.
 func (c *change) saveHolds() (changed []pgtype.UUID) {
-	var kept, freed []hold
+	var freed []hold
+	strongest := map[operationID]hold{}
 	for _, h := range c.holds {
-		if h.state == holdFree {
+		if h.state == holdFree || h.state == holdGivenUp {
 			freed = append(freed, h)
-		} else {
-			kept = append(kept, h)
+		} else if strongest[h.operationID].state != holdApplied {
+			strongest[h.operationID] = h
 		}
 		if h.state != holdRunning {
 			changed = append(changed, h.hash)
 		}
 	}
-	clear(c.holds)
+	c.holds = nil
 	if freed != nil {
 		c.batch.Queue(`
 			delete from redrive.operations where ctid = any (array(
 				select (select ctid from redrive.operations
-				        where (hash, source, account) = (h.hash, $1::text, h.account) and event = h.event and state = 'held')
-				from unnest($2::uuid[], $3::text[], $4::bigint[]) as h (hash, account, event)))`,
+				        where (hash, source, account) = (h.hash, $1::text, h.account) and event = h.event
+				          and (state = 'held' or state = 'unknown' and h.state = 'given up'))
+				from unnest($2::uuid[], $3::text[], $4::bigint[], $5::text[]) as h (hash, account, event, state)))`,
 			c.holdColumns(freed)...)
 	}
-	if kept != nil {
+	if kept := slices.Collect(maps.Values(strongest)); kept != nil {
 		c.batch.Queue(`
 			insert into redrive.operations as o (source, hash, account, event, state, at)
 			select $1::text, h.*, $6::timestamptz from unnest($2::uuid[], $3::text[], $4::bigint[], $5::text[]) as h
 			on conflict (hash, source, account) do update set event = excluded.event, state = excluded.state, at = excluded.at
 			where o.state <> 'applied' and (excluded.state = 'applied' or excluded.state = 'unknown' and o.event = excluded.event)`,
-			append(c.holdColumns(kept), column(kept, func(h hold) string { return string(h.state) }), c.now)...)
+			append(c.holdColumns(kept), c.now)...)
 	}
 	return changed
 }
@@ -110,5 +116,6 @@ func (c *change) holdColumns(holds []hold) []any {
 		column(holds, func(h hold) pgtype.UUID { return h.hash }),
 		column(holds, func(h hold) string { return h.account }),
 		column(holds, func(h hold) int64 { return h.event }),
+		column(holds, func(h hold) string { return string(h.state) }),
 	}
 }

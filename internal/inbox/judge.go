@@ -118,7 +118,8 @@ func judgeMarkDone(s *step) string {
 
 func (c *change) judgeRequest(ctx context.Context, cmd Command, s *step) (refusal string, err error) {
 	e, source := s.entry, c.in.config.Sources[c.source]
-	afresh := s.Route == nil || !s.Route.TakesType(e.eventType) || e.template != "" && !e.operation.Valid
+	afresh := s.Route == nil || !s.Route.TakesType(e.eventType) || e.template != "" && !e.operation.Valid ||
+		e.status == StatusUnsupported || e.restoreTo == StatusUnsupported
 	switch {
 	case source == nil:
 		return "The event's source is no longer configured.", nil

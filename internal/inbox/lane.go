@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"redrive/internal/config"
+	"redrive/internal/provider"
 )
 
 // clockAllowance covers a provider's whole seconds when its time is compared with the database's.
@@ -63,7 +64,7 @@ func (l *laneView) blocks(e *entry, ordering config.Ordering) (cause int64, bloc
 	switch {
 	case ordering == config.History && l.failed.precedes(e):
 		return l.failed.cause, true
-	case ordering == config.History && l.head.precedes(e):
+	case (ordering == config.History || ordering == config.Independent) && l.head.precedes(e):
 		return l.head.cause, true
 	default:
 		return 0, l.busy
@@ -130,11 +131,24 @@ func (c *change) readLanes(views map[string]*laneView) {
 	})
 }
 
-// advance notes that an event was applied to its object, or that the handler
-// may hold the object's state as of syncedFrom.
-func (c *change) advance(e *entry, applied bool, syncedFrom time.Time) {
+// advance notes what an outcome means for the event's object. syncedFrom is
+// when the fetch began whose state the handler was given, if there was one.
+func (c *change) advance(e *entry, outcome Outcome, syncedFrom time.Time) {
 	route := c.in.routeOf(e)
-	if route == nil || route.Ordering == config.Independent || !applied && syncedFrom.IsZero() {
+	if route == nil || route.Ordering == config.Independent {
+		return
+	}
+	applied := outcome == OutcomeApplied
+	if outcome == OutcomeUnknown {
+		// The object may have moved on, and an older payload must not set it back.
+		// Earlier events fetch instead, or else leave it to this one.
+		if _, canFetch := provider.FetcherOf(route.Source.Sender); !canFetch {
+			applied = route.Ordering == config.Latest
+		} else if syncedFrom.IsZero() {
+			syncedFrom = e.startedAt.Time
+		}
+	}
+	if !applied && syncedFrom.IsZero() {
 		return
 	}
 	lane := e.laneOn(route, e.Account)

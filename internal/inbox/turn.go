@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -104,47 +105,66 @@ func (p *picker) pick(e *entry) bool {
 		asked = *e.request
 		if asked.SideEffects != p.route.SideEffects || !p.route.TakesType(e.eventType) {
 			p.blame(e, CauseRoute, "The route or its side effects changed after the request; review it and ask again", "")
-			p.endRequest(e, OutcomeRouteChanged)
+			p.endRequest(e, cmp.Or(asked.Last, OutcomeRouteChanged))
 			p.move(e, StatusFailed, time.Time{})
 			return true
 		}
 	}
-	lane := p.lanes[e.lane]
-	if lane == nil {
-		lane = &laneView{}
-	}
-	if cause, blocked := lane.blocks(e, p.route.Ordering); blocked {
-		p.park(e, StatusHeldOrder, cause)
+	lane, h := cmp.Or(p.lanes[e.lane], &laneView{}), p.held[e.operationID()]
+	if p.waitsItsTurn(e, lane, h) {
 		return true
 	}
 
-	h := p.held[e.operationID()]
-	fetch := e.wantsCurrentState(p.route)
-	age := lane.ageOf(e)
+	fetch, age := e.wantsCurrentState(p.route), lane.ageOf(e)
 	switch {
 	case !asked.Regardless && (e.effect == EffectYes || h.state == holdApplied):
 		e.effect = EffectYes
 		p.conclude(e, attempt{outcome: OutcomeAlreadyApplied, related: h.event, cause: "The operation was applied before; nothing was called"})
-	case h.event != e.id && (h.state == holdRunning || h.state == holdUnknown && !asked.Force):
+	case h.event != e.id && (h.state == holdRunning || h.state == holdUnknown):
 		p.park(e, StatusHeldOperation, h.cause)
 	case p.route.Ordering == config.Latest && age == older && !fetch && !asked.Force:
-		if h.event == e.id {
-			// Nobody would be left to settle its unknown outcome, and the newer event has made it moot.
-			p.setHold(e, holdApplied)
-		}
-		p.conclude(e, attempt{outcome: OutcomeSuperseded, related: lane.appliedEvent, cause: "A newer event for the object was applied; nothing was called"})
+		// Nobody would be left to settle an unknown outcome of its own.
+		p.setHold(e, holdGivenUp)
+		p.conclude(e, attempt{outcome: OutcomeSuperseded, related: lane.appliedEvent, cause: "A newer event for the object reached the handler; nothing was called"})
+	case e.request == nil && e.effect == EffectUnknown && p.route.SideEffects == config.External:
+		// The retry was scheduled before the route was declared external.
+		p.hold(e, holdUnknown)
+		p.move(e, StatusFailed, time.Time{})
 	case len(p.claims) == p.free:
 		lane.busy = true
 		return false
 	default:
 		lane.busy = true
-		if e.operation.Valid && h.state == holdFree {
-			p.setHold(e, holdRunning)
-			p.held[e.operationID()] = hold{state: holdRunning, event: e.id}
+		if h.state == holdFree {
+			p.hold(e, holdRunning)
 		}
 		p.start(e, lane, fetch, age)
 	}
 	return true
+}
+
+// waitsItsTurn holds an event back if others of its object come first.
+func (p *picker) waitsItsTurn(e *entry, lane *laneView, h hold) bool {
+	if h.event == e.id && h.state == holdUnknown {
+		// Older events may be waiting for this one's operation, so it must not wait for them.
+		if lane.busy {
+			p.move(e, StatusReady, p.now.Add(time.Second))
+		}
+		return lane.busy
+	}
+	cause, blocked := lane.blocks(e, p.route.Ordering)
+	if blocked {
+		p.park(e, StatusHeldOrder, cause)
+	}
+	return blocked
+}
+
+// hold is setHold, for the rest of this turn to see as well.
+func (p *picker) hold(e *entry, state holdState) {
+	if e.operation.Valid {
+		p.setHold(e, state)
+		p.held[e.operationID()] = hold{state: state, event: e.id, cause: e.cause}
+	}
 }
 
 func (p *picker) park(e *entry, status Status, cause int64) {

@@ -22,6 +22,8 @@ const (
 	// Quick calls share a transaction, and so a flush, for about this long.
 	groupTime    = 20 * time.Millisecond
 	maxGroupSize = 128
+	// A database restart spends no retry, but a function that keeps ending its connection does.
+	freeDisconnections = 2
 )
 
 // functionCalls is a SQL route's own connections, and what it has learnt of its function's pace.
@@ -84,6 +86,8 @@ func (r *runner) call(ctx context.Context, group []*delivery) {
 		for _, d := range group {
 			r.ended <- postponed(d.claim)
 		}
+	case len(group) == 1 && refusal.Disconnected && group[0].claim.Deferrals < freeDisconnections:
+		r.ended <- inbox.Result{Claim: group[0].claim, Wait: time.Second, Interrupted: true}
 	case len(group) == 1:
 		r.ended <- r.result(group[0], refusal.Outcome, took)
 	default:

@@ -155,3 +155,17 @@ func TestFunctionOfALostLeaseRollsBack(t *testing.T) {
 	r.Stop()
 	same(t, "bookings", r.value(`select count(*) from ledger`), "1")
 }
+
+func TestFunctionThatKeepsEndingItsConnectionFails(t *testing.T) {
+	r := newRig(t, billingRoute("books", bookLocal))
+	r.exec(`create function book(event jsonb) returns void language sql as $$
+		select pg_terminate_backend(pg_backend_pid()), pg_sleep(1) where event->>'event_id' = 'evt_bad' $$`)
+	r.Accept("evt_first")
+	r.Reaches("evt_first", "done")
+	r.pause("books", true)
+	r.send(paid("evt_before", "in_1"), paid("evt_bad", "in_2"), paid("evt_after", "in_3"))
+	r.pause("books", false)
+	says(t, r.attempted("evt_bad", "failed").Get("reason"), "connection was lost")
+	r.attempted("evt_before", "applied")
+	r.attempted("evt_after", "applied")
+}

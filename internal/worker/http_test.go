@@ -96,7 +96,7 @@ func TestNoConnectionIsASureFailure(t *testing.T) {
 }
 
 func TestDroppedConnectionIsNotResent(t *testing.T) {
-	r := newRig(t, billingRoute("shop", `concurrency = 1`, `retry = ["10ms"]`))
+	r := newRig(t, billingRoute("shop", `concurrency = 1`, `retry = ["10ms"]`, `headers = { X-Idempotency-Key = "shop" }`))
 	release := make(chan struct{})
 	r.App.AnswerWith(func(w http.ResponseWriter, call servertest.Call) {
 		if <-release; bytes.Contains(call.Body, []byte("evt_dropped")) {

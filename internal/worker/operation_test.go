@@ -165,3 +165,13 @@ func TestSameKeyInAnotherAccountIsAnotherOperation(t *testing.T) {
 		r.attempted("evt_"+account, "applied")
 	}
 }
+
+func TestDismissingAReplayLeavesADoneEventDone(t *testing.T) {
+	r := newRig(t, billingRoute("shop"))
+	r.Accept("evt_1")
+	r.Reaches("evt_1", "done")
+	r.pause("shop", true)
+	r.do("replay", "evt_1")
+	r.do("dismiss", "evt_1")
+	same(t, "the state", r.event("evt_1").Get("state").String(), "done")
+}

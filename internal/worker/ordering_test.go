@@ -189,3 +189,19 @@ func TestRetryOfARefetchFetchesAgain(t *testing.T) {
 	r.do("refetch", "evt_1")
 	r.attempted("evt_1", "failed", "failed", "failed", "applied", "already_applied")
 }
+
+func TestLaterReplayWaitsForTheRetryOfAnEarlierOne(t *testing.T) {
+	r := newRig(t, billingRoute("shop", `retry = ["1h"]`))
+	r.App.Answer(400, "")
+	r.send(changed("evt_1", "sub_1", "1", 1), changed("evt_2", "sub_1", "2", 2))
+	r.attempted("evt_1", "failed")
+	r.attempted("evt_2", "failed")
+	r.do("replay", "evt_1")
+	r.attempted("evt_1", "failed", "failed")
+	r.do("replay", "evt_2")
+	r.waits("evt_2", inbox.StatusHeldOrder)
+	r.App.Answer(200, "")
+	r.do("replay", "evt_1")
+	r.Reaches("evt_2", "done")
+	same(t, "the order", r.called(objectStatus)[2:], []string{"1", "1", "2"})
+}

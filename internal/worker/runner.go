@@ -36,6 +36,8 @@ type runner struct {
 	ended   chan inbox.Result
 	memory  *semaphore.Weighted
 	fetches fetches
+
+	failingSince time.Time // when turns began to fail
 }
 
 // job is a claim on its way to a call.
@@ -114,7 +116,9 @@ func (r *runner) run(ctx context.Context) {
 			results, running, failures = results[:0], running+len(claims), 0
 			continue
 		}
-		failures++
+		if failures++; failures == 1 {
+			r.failingSince = time.Now()
+		}
 		results = r.afterFailedTurn(ctx, err, failures, results, claims)
 	}
 }
@@ -139,7 +143,7 @@ func (r *runner) turn(ctx context.Context, results []inbox.Result, free int) ([]
 // nothing: its lease runs out, and the event is taken over like a dead worker's.
 func (r *runner) afterFailedTurn(ctx context.Context, err error, failures int, results []inbox.Result, inDoubt []*inbox.Claim) []inbox.Result {
 	slog.Warn("working a route failed", "route", r.route.Name, "error", err)
-	if failures >= maxRefusedTurns && !postgres.Unavailable(err) || ctx.Err() != nil && failures >= 4*maxRefusedTurns {
+	if failures >= maxRefusedTurns && !postgres.Unavailable(err) || ctx.Err() != nil && time.Since(r.failingSince) > inbox.Lease {
 		r.leases.drop(results...)
 		return nil
 	}

@@ -14,9 +14,12 @@ import (
 const (
 	// Nearly every webhook fits here, and so never waits for room.
 	smallBodyBytes = 16 << 10
-	// All larger bodies together take at most this, or one body at the limit.
-	roomBytes = 64 << 20
-	roomWait  = 2 * time.Second
+	// Up to here a body takes room only as its bytes arrive, and never queues behind a larger one.
+	mediumBodyBytes = 1 << 20
+	mediumRoomBytes = 32 << 20
+	// Larger bodies reserve all their room at once, so that some of them can always finish.
+	largeRoomBytes = 64 << 20
+	roomWait       = 2 * time.Second
 	// Whoever holds room has to keep sending at this pace.
 	minBytesPerSecond = 1 << 20
 	readGrace         = 5 * time.Second
@@ -29,14 +32,14 @@ var (
 
 // bodies reads request bodies within a size limit and a shared memory budget.
 type bodies struct {
-	limit int64
-	room  *semaphore.Weighted
-	small sync.Pool
+	limit         int64
+	medium, large *semaphore.Weighted
+	small         sync.Pool
 }
 
 func newBodies(limit int64) *bodies {
 	return &bodies{
-		limit: limit, room: semaphore.NewWeighted(max(roomBytes, limit+1)),
+		limit: limit, medium: semaphore.NewWeighted(mediumRoomBytes), large: semaphore.NewWeighted(max(largeRoomBytes, limit+1)),
 		small: sync.Pool{New: func() any { return new([smallBodyBytes]byte) }},
 	}
 }
@@ -52,42 +55,45 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request) (body []byte, rele
 	buffer, _ := b.small.Get().(*[smallBodyBytes]byte)
 	release = func() { b.small.Put(buffer) }
 	body, ended, err := fill(r.Body, buffer[:0])
-	if err == nil && !ended {
-		release = func() {}
-		body, err = b.readLarge(w, r, body, &release)
+	for err == nil && !ended && int64(len(body)) <= b.limit {
+		room, size := b.nextRoom(r.ContentLength, int64(len(body)))
+		if err = reserve(r.Context(), room, size); err != nil {
+			break
+		}
+		body = append(make([]byte, 0, size), body...)
+		release()
+		release = func() { room.Release(size) }
+		setReadTime(w, readGrace+time.Duration(size/minBytesPerSecond)*time.Second)
+		body, ended, err = fill(r.Body, body)
 	}
 	if err == nil && int64(len(body)) > b.limit {
-		b.discard(w, r)
 		err = errTooLarge
+	}
+	if err != nil {
+		b.discard(w, r)
 	}
 	return body, release, err
 }
 
-func (b *bodies) readLarge(w http.ResponseWriter, r *http.Request, start []byte, release *func()) ([]byte, error) {
-	// One byte more than there should be, to see the end or the excess.
+// nextRoom allows one byte more than there should be, to see the end or the excess.
+func (b *bodies) nextRoom(declared, read int64) (room *semaphore.Weighted, size int64) {
 	most := b.limit + 1
-	if r.ContentLength >= 0 {
-		most = r.ContentLength + 1
+	if declared >= 0 {
+		most = declared + 1
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), roomWait)
+	if declared >= mediumBodyBytes || read >= mediumBodyBytes {
+		return b.large, most
+	}
+	return b.medium, min(most, 4*read)
+}
+
+func reserve(ctx context.Context, room *semaphore.Weighted, size int64) error {
+	ctx, cancel := context.WithTimeout(ctx, roomWait)
 	defer cancel()
-	if b.room.Acquire(ctx, most) != nil {
-		b.discard(w, r)
-		return nil, errNoRoom
+	if room.Acquire(ctx, size) != nil {
+		return errNoRoom
 	}
-	body, ended, err := start, false, error(nil)
-	for err == nil && !ended && int64(len(body)) < most {
-		size := most
-		if r.ContentLength < 0 {
-			size = min(most, 8*int64(len(body)))
-		}
-		setReadTime(w, readGrace+time.Duration(size/minBytesPerSecond)*time.Second)
-		body, ended, err = fill(r.Body, append(make([]byte, 0, size), body...))
-	}
-	held := min(most, int64(cap(body)))
-	b.room.Release(most - held)
-	*release = func() { b.room.Release(held) }
-	return body, err
+	return nil
 }
 
 // fill reads until the buffer is full or the body has ended.

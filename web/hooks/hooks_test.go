@@ -192,7 +192,9 @@ func TestOneBadEventFailsAlone(t *testing.T) {
 		if i == 17 {
 			status = http.StatusServiceUnavailable
 		}
-		senders.Go(func() { in.expect(fmt.Sprint("evt_", i), in.Deliver("billing", invoice(fmt.Sprint("evt_", i))), status) })
+		senders.Go(func() {
+			in.expect(fmt.Sprint("evt_", i), in.Deliver("billing", invoice(fmt.Sprint("evt_", i))), status)
+		})
 	}
 	senders.Wait()
 	in.holds(`select count(*) from redrive.events`, "39")
@@ -230,7 +232,30 @@ func TestStalledDatabaseGivesA503(t *testing.T) {
 	}
 	var senders sync.WaitGroup
 	for i := range 10 {
-		senders.Go(func() { in.expect("stalled", in.Deliver("billing", invoice(fmt.Sprint("evt_", i))), http.StatusServiceUnavailable) })
+		senders.Go(func() {
+			in.expect("stalled", in.Deliver("billing", invoice(fmt.Sprint("evt_", i))), http.StatusServiceUnavailable)
+		})
 	}
 	senders.Wait()
+}
+
+func TestStalledUploadsShutNobodyOut(t *testing.T) {
+	t.Parallel()
+	in := start(t, "")
+	post := func(header http.Header, body io.Reader) (status int) {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, in.HooksURL+"/hooks/billing", body)
+		request.Header = header
+		if response, err := http.DefaultTransport.RoundTrip(request); err == nil {
+			status, _ = response.StatusCode, response.Body.Close()
+		}
+		return status
+	}
+	for _, sent := range []int{40 << 10, 40 << 10, 40 << 10, 2 << 20, 2 << 20, 2 << 20} {
+		from, to := io.Pipe()
+		t.Cleanup(func() { _ = to.Close() })
+		go post(http.Header{}, from)
+		_, _ = to.Write(make([]byte, sent))
+	}
+	body := append(invoice("evt_1"), bytes.Repeat([]byte(" "), 200<<10)...)
+	in.expect("a chunked event", servertest.Reply{Status: post(signed(body, time.Now()), io.MultiReader(bytes.NewReader(body)))}, http.StatusOK)
 }
