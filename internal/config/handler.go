@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/base64"
 	"net/http"
 	"net/url"
 	"path"
@@ -71,8 +72,7 @@ func readURL(t *table, r *Route) {
 	if u == nil {
 		return
 	}
-	password, _ := u.User.Password()
-	t.file.secrets = append(t.file.secrets, password, u.RawQuery)
+	t.file.secrets = append(t.file.secrets, credentialsIn(u)...)
 	target := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
 	// The path of a chat service's incoming webhook is its credential.
 	if (written != r.URL || r.Source.Name == Alerts) && len(u.Path) > 1 {
@@ -83,6 +83,22 @@ func readURL(t *table, r *Route) {
 		}
 	}
 	r.Target = unsecret(target.String())
+}
+
+// credentialsIn returns each form in which a handler could quote a URL's credentials.
+func credentialsIn(u *url.URL) []string {
+	// Many services take their key as the user name. Anything shorter is a word such as "api" or "true".
+	const shortestKey = 8
+	keys := []string{u.User.Username()}
+	for _, values := range u.Query() {
+		keys = append(keys, values...)
+	}
+	password, _ := u.User.Password()
+	secrets := append(slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortestKey }), password, u.RawQuery)
+	if u.User != nil {
+		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+	}
+	return secrets
 }
 
 func readHeaders(t *table, source *Source) http.Header {
