@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [accessibility, screenshots]
+
 linters:
   default: standard
   enable:

@@ -1,12 +1,15 @@
 #!/bin/sh
-# Usage: need.sh postgresql|chromium
+# Usage: need.sh postgresql|chromium|npm
 # Installs the program through the system's package manager, unless it is there already.
 set -eu
 program=$1
 
 have_postgresql() { bin/findpostgres; }
 
+have_npm() { command -v npm; }
+
 have_chromium() {
+	[ -n "${REDRIVE_CHROMIUM:-}" ] && return
 	for name in chromium chromium-browser google-chrome google-chrome-stable; do
 		command -v "$name" && return
 	done
@@ -35,9 +38,10 @@ apt-get:*)
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$program"
 	;;
 dnf:postgresql) as_root dnf install -y postgresql-server ;;
-dnf:chromium) as_root dnf install -y chromium ;;
+dnf:*) as_root dnf install -y "$program" ;;
 pacman:*) as_root pacman -S --needed --noconfirm "$program" ;;
 brew:postgresql) brew install postgresql@17 ;;
+brew:npm) brew install node ;;
 brew:chromium) brew install --cask google-chrome ;;
 esac
 

@@ -1,0 +1,65 @@
+package e2e
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"testing"
+
+	"redrive/internal/audit"
+	"redrive/internal/demo"
+	"redrive/internal/testkit/servertest"
+)
+
+func TestMain(m *testing.M) {
+	slog.SetLogLoggerLevel(slog.LevelWarn)
+	os.Exit(m.Run())
+}
+
+// site is a running demo.
+type site struct {
+	*demo.Demo
+	t          *testing.T
+	rolledBack atomic.Bool
+}
+
+func startDemo(t *testing.T, failures int, settings string) *site {
+	s := &site{t: t}
+	var err error
+	s.Demo, err = demo.Open(t.Context(), demo.Options{
+		Dir: t.TempDir(), Failures: failures, FreePorts: true, Settings: settings,
+		Report: func(p demo.Progress) { s.rolledBack.Store(p.RolledBack) },
+	})
+	must(t, err)
+	ctx, stop := context.WithCancel(context.Background())
+	ended := make(chan error, 1)
+	go func() { ended <- s.Run(ctx) }()
+	t.Cleanup(func() {
+		stop()
+		must(t, <-ended)
+		must(t, s.Close())
+	})
+	return s
+}
+
+func (s *site) url(path string) string { return s.Config.Console.URL.JoinPath("/").String() + path[1:] }
+
+func (s *site) awaitRollback() {
+	s.t.Helper()
+	servertest.Until(s.t, "the bad deploy is rolled back", s.rolledBack.Load)
+}
+
+func (s *site) link(role string) string {
+	s.t.Helper()
+	link, err := demo.SignInLink(s.t.Context(), s.Store, audit.System, role)
+	must(s.t, err)
+	return link
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
