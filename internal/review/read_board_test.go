@@ -66,6 +66,10 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	s.command(audit.Replay, "billing", ids[0])
 	s.work("fulfilment", accepted)
 	verdictIs("bad: 3 failed events need a person")
+	ids = append(ids, s.receive("billing", "evt_fresh", "invoice.paid", "in_fresh"))
+	s.work("ledger", refused)
+	o = verdictIs("bad: 4 failed events need a person")
+	mentions(t, o.Verdict.Detail.String(), "Ledger failing since", "1 affected")
 	for _, id := range ids[1:] {
 		s.command(audit.Dismiss, "billing", id)
 	}
@@ -79,7 +83,7 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 		for _, p := range chart.Points {
 			received, succeeded, failures = received+p.Received, succeeded+p.Succeeded, failures+p.Failures
 		}
-		equal(t, string(period), fmt.Sprint(len(chart.Points), received, succeeded, failures), fmt.Sprint(steps, 4, 1, 4))
+		equal(t, string(period), fmt.Sprint(len(chart.Points), received, succeeded, failures), fmt.Sprint(steps, 5, 1, 5))
 	}
 	equal(t, "an unknown period", faultOf(s.Overview(t.Context(), s.support, "year")), fault.Invalid)
 }

@@ -10,15 +10,9 @@ import (
 
 // verdict leads with the worst that is true, and mentions the next two after it.
 func (o Overview) verdict(causes []Cause, rejections []Rejection) Verdict {
-	failures := o.failing(causes)
-	if failures.Tone != ToneBad {
-		if left := o.leftFailed(); left.Tone != "" {
-			failures = left
-		}
-	}
-	findings := where([]Verdict{
-		failures, o.unworked(), o.refusing(rejections), o.paused(), o.delayed(), o.unrouted(),
-	}, func(v Verdict) bool { return v.Tone != "" })
+	findings := where(append(o.failures(causes),
+		o.unworked(), o.refusing(rejections), o.paused(), o.delayed(), o.unrouted(),
+	), func(v Verdict) bool { return v.Tone != "" })
 	switch {
 	case len(findings) > 0:
 	case o.events() == 0:
@@ -34,6 +28,19 @@ func (o Overview) verdict(causes []Cause, rejections []Rejection) Verdict {
 		worst.Detail = append(worst.Detail.say(" "), other.Headline...).say(".")
 	}
 	return worst
+}
+
+// failures does not let a few events that are failing now hide many that an earlier fault left behind.
+func (o Overview) failures(causes []Cause) []Verdict {
+	failing, affected := o.failing(causes)
+	switch left := o.leftFailed(); {
+	case left.Tone != "" && failing.Tone != ToneBad:
+		return []Verdict{left}
+	case o.States[inbox.Failed]-affected > affected:
+		return []Verdict{left, failing}
+	default:
+		return []Verdict{failing}
+	}
 }
 
 // naming names the first of some routes and counts the rest.
@@ -59,7 +66,7 @@ func (o Overview) routesThat(test func(RouteHealth) bool) (routes []RouteHealth,
 }
 
 // failing reports the routes on which nothing has succeeded since their last failure.
-func (o Overview) failing(causes []Cause) Verdict {
+func (o Overview) failing(causes []Cause) (v Verdict, affected int64) {
 	causes = where(causes, func(c Cause) bool { return c.Failed+c.Retrying > 0 })
 	onRoute := func(h RouteHealth) []Cause {
 		return where(causes, func(c Cause) bool { return c.Source == h.Source && c.Route == h.Name })
@@ -68,10 +75,10 @@ func (o Overview) failing(causes []Cause) Verdict {
 		return slices.ContainsFunc(onRoute(h), func(c Cause) bool { return c.SucceedingSince == nil })
 	})
 	if len(routes) == 0 {
-		return Verdict{}
+		return Verdict{}, 0
 	}
 	tone, since, trouble := ToneWarning, o.At, " waiting for the provider since "
-	var affected, distinct int64
+	var distinct int64
 	for _, h := range routes {
 		if h.Failed > 0 || h.Late {
 			tone = ToneBad
@@ -89,7 +96,7 @@ func (o Overview) failing(causes []Cause) Verdict {
 	return Verdict{
 		tone, say(naming(names), trouble).at(since).say("; ", Number(affected), " affected, all stored"),
 		say(counted(distinct, "cause", "causes"), " in Review. The owner is ", fullStop(routes[0].Owner)),
-	}
+	}, affected
 }
 
 func (o Overview) unworked() Verdict {
