@@ -118,7 +118,7 @@ func TestSupportAnswersATicketFromAnEmailAddress(t *testing.T) {
 	v.shortcut("/")
 	v.keys(" " + strings.ToUpper(demo.NoAccessEmail))
 	v.enter()
-	v.sees("1 event has failed and needs a person", "customer.subscription.created", "unknown_plan", "Memberships team")
+	v.sees("1 event has failed and needs a person", "Grants or withdraws access", "unknown_plan", "Memberships team")
 	v.neverSees(private...)
 	if at := v.location(); at != "/lookup" {
 		t.Errorf("the lookup led to %s", at)

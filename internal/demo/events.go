@@ -85,8 +85,8 @@ func (c customer) subscription(status, price string) string {
 	return fmt.Sprintf(`{"id":%q,"object":"subscription","cancel_at_period_end":false,"collection_method":"charge_automatically",`+
 		`"currency":"usd","customer":%q,"items":{"object":"list","data":[{"id":%q,"object":"subscription_item",`+
 		`"price":{"id":%q,"currency":"usd","recurring":{"interval":"month"},"unit_amount":%d},"quantity":1}]},`+
-		`"latest_invoice":%q,"metadata":{"email":%q},"status":%q}`,
-		c.id("sub"), c.id("cus"), c.id("si"), price, c.amount(), c.id("in"), c.address(), status)
+		`"latest_invoice":%q,"metadata":{},"status":%q}`,
+		c.id("sub"), c.id("cus"), c.id("si"), price, c.amount(), c.id("in"), status)
 }
 
 func (c customer) invoice() string {

@@ -132,7 +132,7 @@ func (s *shop) saveCustomer(ctx context.Context, c call) error {
 func (s *shop) setAccess(ctx context.Context, c call) error {
 	if price := c.text("items.data.0.price.id"); price == teamPrice && c.attempt == 1 {
 		return refusal{status: http.StatusUnprocessableEntity, label: "unknown_plan",
-			text: fmt.Sprintf("no plan is set up for %s, so %s gets no access", price, c.text("metadata.email"))}
+			text: fmt.Sprintf("no plan is set up for %s, so %s gets no access", price, c.text("customer"))}
 	}
 	return exec(ctx, s.db, `insert into shop.memberships values ($1, $2) on conflict (subscription) do update set status = excluded.status`,
 		c.text("id"), c.text("status"))

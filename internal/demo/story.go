@@ -75,7 +75,8 @@ func story(now time.Time) (steps []step) {
 	add(delivered, refunded.event("charge.succeeded", earlier, refunded.charge("chf", false)),
 		refunded.event("charge.refunded", now, refunded.charge("chf", true)))
 
-	add(delivered, reversed.event("customer.subscription.updated", now, reversed.subscription("active", monthlyPrice)),
+	add(delivered, reversed.event("invoice.paid", earlier, reversed.invoice()),
+		reversed.event("customer.subscription.updated", now, reversed.subscription("active", monthlyPrice)),
 		reversed.event("customer.subscription.created", earlier, reversed.subscription("incomplete", monthlyPrice)))
 	for _, c := range inOutage {
 		add(delivered, c.joins(now, monthlyPrice)...)

@@ -38,7 +38,7 @@ type Sender interface {
 	WithEventID(m Message, id string) Message
 	// SafePaths lists the values that anyone may see: `*` is one key, `#` any array index.
 	SafePaths() []string
-	// LookupPaths lists where the customer's id and email address may be.
+	// LookupPaths lists where the customer's id and email address may be. The id comes first: lookup follows it.
 	LookupPaths() []string
 
 	sample(eventType string, now time.Time) Message

@@ -17,8 +17,21 @@ import (
 // judged is how many of a term's newest events the verdict rests on.
 const judged = 500
 
-var lookupStatusSQL = `select found.event, s.status::text from (` + lookupSQL + newestFirst + `) found
-	cross join lateral ` + stateOf(`found.event`, `status`, `status`) + ` s`
+var (
+	// Many events, such as a subscription's, name the customer only by id. So an email address also
+	// finds the customer ids of its newest events: every provider lists that id first.
+	byCustomerIDSQL = `(select found.event from (
+			select distinct (select lookups[1] from redrive.payloads where event = named.event) as hash
+			from (select c.event from redrive.lookups c
+			      where @is_address::bool and c.hash between @sel_lookup::bigint and @sel_lookup::bigint and ` + inGivenSources(`c.event`) + `
+			      order by c.hash desc, c.event desc limit 20) named offset 0) customer
+		cross join lateral ` + withLookup(`customer.hash`) + ` found)`
+
+	customerSQL = termSQL(inGivenSources, withLookup(`@sel_lookup::bigint`), byCustomerIDSQL) + newestFirst
+
+	lookupStatusSQL = `select found.event, s.status::text from (` + customerSQL + `) found
+		cross join lateral ` + stateOf(`found.event`, `status`, `status`) + ` s`
+)
 
 // Lookup finds events by a customer's email address or id, by an order, or by an event id,
 // object id or operation key. It is audited, without the value.
@@ -68,8 +81,9 @@ func lookupScope(p *access.Principal) access.Scope {
 
 func (r *reading) lookup(ctx context.Context, value string, received Filter, w window) (result LookupResult, err error) {
 	_, args := r.selectLookup(r.scope, value)
+	args["is_address"] = strings.Contains(value, "@")
 	var ids []int64
-	r.askIDs(lookupSQL+newestFirst, merged(args, window{before: w.before, limit: w.limit + 1}.args(received)), &ids)
+	r.askIDs(customerSQL, merged(args, window{before: w.before, limit: w.limit + 1}.args(received)), &ids)
 
 	// The focus is the oldest event in the worst state: the customer has waited for it longest.
 	counts, focus := map[inbox.State]int64{}, map[inbox.State]int64{}
@@ -95,12 +109,12 @@ func (r *reading) lookup(ctx context.Context, value string, received Filter, w w
 		}
 		result.Focus = &e.Event
 	}
-	result.At, result.Verdict = r.now, lookupVerdict(counts, result.Focus)
+	result.At, result.Verdict = r.now, r.lookupVerdict(counts, result.Focus)
 	err = r.send(ctx)
 	return result, err
 }
 
-func lookupVerdict(counts map[inbox.State]int64, focus *Event) Verdict {
+func (r *reading) lookupVerdict(counts map[inbox.State]int64, focus *Event) Verdict {
 	var found int64
 	for _, count := range counts {
 		found += count
@@ -130,7 +144,10 @@ func lookupVerdict(counts map[inbox.State]int64, focus *Event) Verdict {
 	default:
 		v.Headline = say(counted(count, "event was", "events were"), " stored but not run")
 	}
-	v.Detail = say("Redrive received ", focus.Type, " at ").at(focus.ReceivedAt).say(" and has it stored. ", focus.Reason)
+	if route := r.route(focus.Source, focus.Route); route != nil && route.Effect != "" {
+		v.Detail = say("What is held up: ", fullStop(route.Effect), " ")
+	}
+	v.Detail = v.Detail.say("Redrive received ", focus.Type, " at ").at(focus.ReceivedAt).say(" and has it stored. ", focus.Reason)
 	if focus.NextAttemptAt != nil && focus.Status != inbox.StatusReady {
 		v.Detail = v.Detail.say(" The next try is at ").at(*focus.NextAttemptAt).say(".")
 	}

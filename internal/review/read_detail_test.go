@@ -187,6 +187,28 @@ func TestRelatedEvents(t *testing.T) {
 	conceals(t, *d.Comparison, "example.com")
 }
 
+func TestAnAddressFindsEventsThatNameItsCustomerOnlyByID(t *testing.T) {
+	s := newScene(t)
+	receive := func(id, fields string) {
+		body := fmt.Sprintf(`{"id":%q,"type":"charge.succeeded","livemode":true,"data":{"object":{"id":"ch_%[1]s","object":"charge",%s}}}`, id, fields)
+		s.accept(inbox.Arrival{Source: s.cfg.Sources["billing"], Message: jsonMessage(body), Origin: inbox.FromWebhook})
+	}
+	receive("evt_before", `"customer":"cus_1"`)
+	receive("evt_both", `"receipt_email":"one@example.com","customer":"cus_1"`)
+	receive("evt_after", `"customer":"cus_1"`)
+	receive("evt_other", `"receipt_email":"two@example.com","customer":"cus_2"`)
+
+	var pages []string
+	for page := (review.Paging{Limit: 1}); ; {
+		found := given(s.Lookup(t.Context(), s.support, "one@example.com", page))
+		if pages = append(pages, providerIDs(found.Events)); found.NextCursor == nil {
+			break
+		}
+		page.Cursor = *found.NextCursor
+	}
+	equal(t, "pages", fmt.Sprint(pages), "[evt_after evt_both evt_before]")
+}
+
 func TestLookup(t *testing.T) {
 	s := newScene(t)
 	s.workerIsLive()

@@ -68,18 +68,20 @@ func matching(table, column, id, value, test string) string {
 		order by c.` + column + ` desc, ` + id + ` desc limit @sel_limit::int)`
 }
 
-// termSQL selects the events that a term names, if they pass a test on their id.
-func termSQL(test func(id string) string, byLookup bool) string {
+// termSQL selects the events that a term names, if they pass a test on their id, and those of more branches.
+func termSQL(test func(id string) string, more ...string) string {
 	branches := []string{
 		`(select id as event from (select id from redrive.events where event_id between @sel_term::text and @sel_term::text order by event_id offset 0) c
 			where c.id < ` + idBefore + ` and ` + test(`c.id`) + `)`,
 		matching(`events`, `object_id`, `c.id`, `@sel_term::text`, `c.object_id <> '' and `+test(`c.id`)),
 		matching(`events`, `operation`, `c.id`, `@sel_operation::uuid`, test(`c.id`)),
 	}
-	if byLookup {
-		branches = append(branches, matching(`lookups`, `hash`, `c.event`, `@sel_lookup::bigint`, test(`c.event`)))
-	}
-	return `select event from (` + strings.Join(branches, ` union `) + `) found where event >= ` + idFrom
+	return `select event from (` + strings.Join(append(branches, more...), ` union `) + `) found where event >= ` + idFrom
+}
+
+// withLookup selects the events in scope that have a lookup value.
+func withLookup(hash string) string {
+	return matching(`lookups`, `hash`, `c.event`, hash, inGivenSources(`c.event`))
 }
 
 func inGivenRuns(id string) string {
@@ -94,8 +96,8 @@ func inGivenSources(id string) string {
 const newestFirst = ` order by event desc limit @sel_limit::int`
 
 var (
-	searchSQL = termSQL(inGivenRuns, false)
-	lookupSQL = termSQL(inGivenSources, true)
+	searchSQL = termSQL(inGivenRuns)
+	lookupSQL = termSQL(inGivenSources, withLookup(`@sel_lookup::bigint`))
 
 	wholeRunsSQL = `select e.event from ` + givenRuns + ` cross join lateral ` + inBothTables(`event`,
 		inRun+` and cause = r.cause and event < `+idBefore+` and event >= `+idFrom+` offset 0`) + ` e`
@@ -191,7 +193,7 @@ func (s *Service) selectAll(ctx context.Context, db postgres.Querier, scope acce
 	return wholeRunsSQL, merged(everything.args(f), runArgs(runs)), err
 }
 
-// selectLookup is selectAll for the events that a lookup of value finds.
+// selectLookup is selectAll for the events that hold value as an id or a lookup value.
 func (s *Service) selectLookup(scope access.Scope, value string) (string, pgx.NamedArgs) {
 	return lookupSQL, merged(everything.args(Filter{}), s.termArgs(strings.TrimSpace(value)),
 		pgx.NamedArgs{"sel_lookup": s.vault.LookupHash(value), "sel_sources": sourcesArg(scope)})

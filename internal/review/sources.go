@@ -63,6 +63,10 @@ func (r *reading) askReconciliations(sources []*config.Source) []Reconciliation 
 	all := make([]Reconciliation, len(sources))
 	places := map[string]int{}
 	for i, source := range sources {
+		if source.Builtin {
+			all[i] = Reconciliation{Source: source.Name, Tone: ToneNeutral, Status: say("Not needed: its events start in this database.")}
+			continue
+		}
 		if _, err := provider.ListerOf(source.Sender); err != nil {
 			all[i] = Reconciliation{Source: source.Name, Tone: ToneNeutral, Status: say("Not checked for missed events: ", fullStop(err.Error()))}
 			continue
