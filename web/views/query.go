@@ -58,8 +58,11 @@ func pausePath(route string, pause bool) string {
 // timeAttributes shows an instant as a browser's date or time field does. A range's last day is part of it.
 func timeAttributes(zone *time.Location, instant string, byDay, isEnd bool) templ.Attributes {
 	t, err := time.Parse(time.RFC3339, instant)
+	if instant == "" {
+		return templ.Attributes{"type": choose(byDay, "date", "datetime-local")}
+	}
 	if err != nil {
-		return templ.Attributes{"type": choose(byDay, "date", "datetime-local"), "value": instant}
+		return templ.Attributes{"value": instant} // as text, since a date field would drop what was refused
 	}
 	switch t = t.In(zone); {
 	case byDay && t.Format(time.TimeOnly) == "00:00:00":
