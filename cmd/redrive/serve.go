@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"runtime"
 
 	"redrive/internal/server"
 )
@@ -21,7 +22,12 @@ type serveCommand struct {
 	LogFormat     string        `default:"text" env:"REDRIVE_LOG_FORMAT" enum:"text,json" placeholder:"FORMAT" help:"text (the default) or json."`
 }
 
+// heapFloor is never touched, and so never resident. The collector paces itself by the live
+// heap, which here is a few megabytes: without a floor it would run hundreds of times a second.
+const heapFloor = 24 << 20
+
 func (c serveCommand) Run(ctx context.Context, term *terminal) error {
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	return c.withStore(ctx, func(store *server.Store) error {
 		cfg := store.Config
 		cfg.Hooks.Listen, cfg.Console.Listen = cmp.Or(c.HooksListen, cfg.Hooks.Listen), cmp.Or(c.ConsoleListen, cfg.Console.Listen)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -14,16 +15,16 @@ import (
 )
 
 // Ids follow the order of arrival, while rows go in by identity, so that two
-// writers with the same events cannot deadlock.
+// writers with the same events cannot deadlock. Unnesting in the select list
+// spares a tuple store for each column.
 const storeEvents = `
 	with arrival as materialized (
-		select (select redrive.first_event_id(statement_timestamp())) + nextval('redrive.event_serial') as id, a.*
-		from unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::int[], $6::text[], $7::text[], $8::timestamptz[],
-		            $9::uuid[], $10::text[], $11::text[], $12::bigint[], $13::int[], $14::text[], $15::bigint[], $16::text[],
-		            $17::text[], $18::text[], $19::text[], $20::bytea[]) with ordinality
-		     as a (source, account, event_id, variant, kind, object_kind, object_id, occurred_at,
-		           operation, operation_key, origin, parent, size, status, cause, reason,
-		           line, lane, lookups, sealed, place)
+		select (select redrive.first_event_id(statement_timestamp())) + nextval('redrive.event_serial') as id,
+		       unnest($1::text[]) as source, unnest($2::text[]) as account, unnest($3::text[]) as event_id, unnest($4::bigint[]) as variant,
+		       unnest($5::int[]) as kind, unnest($6::text[]) as object_kind, unnest($7::text[]) as object_id, unnest($8::timestamptz[]) as occurred_at,
+		       unnest($9::uuid[]) as operation, unnest($10::text[]) as operation_key, unnest($11::text[]) as origin, unnest($12::bigint[]) as parent,
+		       unnest($13::int[]) as size, unnest($14::text[]) as status, unnest($15::bigint[]) as cause, unnest($16::text[]) as reason,
+		       unnest($17::text[]) as line, unnest($18::text[]) as lane, unnest($19::text[])::bigint[] as lookups, generate_series(1, cardinality($1)) as place
 	), stored as (
 		insert into redrive.events (id, received_at, occurred_at, variant, parent, kind, size, operation,
 		                            source, account, event_id, object_kind, object_id, operation_key, origin)
@@ -35,9 +36,9 @@ const storeEvents = `
 	), fresh as not materialized (
 		select * from arrival where id = any ((select array_agg(id) from stored)::bigint[])
 	), payloads as (
-		insert into redrive.payloads (event, lookups, sealed) select id, lookups::bigint[], sealed from fresh
+		insert into redrive.payloads (event, lookups, sealed) select id, lookups, substr($20::bytea, ($21::int[])[place] + 1, $21[place + 1] - $21[place]) from fresh
 	), lookups as (
-		insert into redrive.lookups (hash, event) select unnest(lookups::bigint[]), id from fresh
+		insert into redrive.lookups (hash, event) select unnest(lookups), id from fresh
 	), queued as (
 		insert into redrive.queue (event, cause, position, since, due_at, kind, status, line, lane)
 		select id, 0, coalesce(occurred_at, statement_timestamp()), statement_timestamp(), statement_timestamp(),
@@ -73,6 +74,8 @@ func (in *Inbox) storeGroup(ctx context.Context, group []*newcomer) error {
 // store inserts a group in one round trip and sets the ids of the events that were new.
 func store(ctx context.Context, db batchSender, group []*newcomer) (at time.Time, err error) {
 	ids := make([]int64, len(group))
+	sealed, ends, release := joinSealed(group)
+	defer release()
 	var batch pgx.Batch
 	batch.Queue(`select ` + postgres.Durable + `, set_config('plan_cache_mode', 'force_generic_plan', true)`)
 	batch.Queue(storeEvents,
@@ -95,7 +98,7 @@ func store(ctx context.Context, db batchSender, group []*newcomer) (at time.Time
 		column(group, (*newcomer).line),
 		column(group, func(n *newcomer) string { return laneFor(n.route, n.status, false, n.subject, n.Account) }),
 		column(group, func(n *newcomer) string { return arrayLiteral(n.lookups) }),
-		column(group, func(n *newcomer) []byte { return n.sealed }),
+		sealed, ends,
 	).Query(func(rows pgx.Rows) error {
 		var place, id int64
 		_, err := pgx.ForEachRow(rows, []any{&place, &id, &at}, func() error {
@@ -111,6 +114,23 @@ func store(ctx context.Context, db batchSender, group []*newcomer) (at time.Time
 		n.id = ids[i]
 	}
 	return at, nil
+}
+
+var joinBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// joinSealed lays the payloads end to end. As one value they are copied far less often than as an array.
+func joinSealed(group []*newcomer) (joined []byte, ends []int, release func()) {
+	if len(group) == 1 {
+		return group[0].sealed, []int{0, len(group[0].sealed)}, func() {}
+	}
+	buffer, _ := joinBuffers.Get().(*[]byte)
+	joined, ends = (*buffer)[:0], make([]int, 1, len(group)+1)
+	for _, n := range group {
+		joined = append(joined, n.sealed...)
+		ends = append(ends, len(joined))
+	}
+	*buffer = joined
+	return joined, ends, func() { joinBuffers.Put(buffer) }
 }
 
 // announce tells this process's workers, which need not wait for their next poll.

@@ -12,10 +12,12 @@ import (
 )
 
 const (
-	// A second writer fills the time that the first spends waiting for its flush.
-	maxWriters    = 2
-	maxGroup      = 500
-	maxGroupBytes = 4 << 20
+	// Further writers fill the time that the first spends waiting for its flush, but
+	// only for a group that is worth a statement and a flush of its own.
+	maxWriters         = 4
+	worthAnotherWriter = 20
+	maxGroup           = 500
+	maxGroupBytes      = 4 << 20
 	// A larger event is written alone, so that small ones do not wait for it.
 	maxGroupedEventBytes = 256 << 10
 	maxWaitingBytes      = 32 << 20
@@ -65,7 +67,7 @@ func (w *writer) write(ctx context.Context, n *newcomer) error {
 	done := make(chan error, 1)
 	w.waiting = append(w.waiting, waiter{event: n, gone: ctx.Done(), done: done})
 	w.waitingBytes += len(n.sealed)
-	if w.writers < maxWriters {
+	if w.writers < maxWriters && len(w.waiting) == worthAnotherWriter {
 		w.writers++
 		go func() { w.drain(w.next()) }()
 	}
@@ -84,7 +86,8 @@ func (w *writer) next() []waiter {
 	defer w.mu.Unlock()
 	var group []waiter
 	taken, bytes := 0, 0
-	for ; taken < len(w.waiting) && len(group) < maxGroup && bytes < maxGroupBytes; taken++ {
+	wanted := w.writers == 1 || len(w.waiting) >= worthAnotherWriter
+	for ; wanted && taken < len(w.waiting) && len(group) < maxGroup && bytes < maxGroupBytes; taken++ {
 		next := w.waiting[taken]
 		w.waitingBytes -= len(next.event.sealed)
 		select {
