@@ -32,11 +32,16 @@ func NewServer(t testing.TB, settings ...string) *Server {
 func (s *Server) URL() string { return s.cluster.URL() }
 
 // Crash ends every server process at once, without a checkpoint.
-func (s *Server) Crash() {
+func (s *Server) Crash() { s.stop(syscall.SIGQUIT) }
+
+// Kill is kill -9 of the postmaster. It returns once the other server processes have noticed and left.
+func (s *Server) Kill() { s.stop(syscall.SIGKILL) }
+
+func (s *Server) stop(signal syscall.Signal) {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	must(s.t, s.cluster.Stop(ctx, syscall.SIGQUIT))
+	must(s.t, s.cluster.Stop(ctx, signal))
 }
 
 // Start returns once the server has recovered.
