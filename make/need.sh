@@ -1,12 +1,10 @@
 #!/bin/sh
-# Usage: need.sh postgresql|chromium|npm
+# Usage: need.sh postgresql|chromium|nginx|pgbouncer|npm
 # Installs the program through the system's package manager, unless it is there already.
 set -eu
 program=$1
 
 have_postgresql() { bin/findpostgres; }
-
-have_npm() { command -v npm; }
 
 have_chromium() {
 	[ -n "${REDRIVE_CHROMIUM:-}" ] && return
@@ -15,6 +13,10 @@ have_chromium() {
 	done
 	[ -d "/Applications/Google Chrome.app" ] || [ -d /Applications/Chromium.app ]
 }
+
+have_nginx() { command -v nginx; }
+have_pgbouncer() { command -v pgbouncer; }
+have_npm() { command -v npm; }
 
 as_root() {
 	echo "+ $*"
@@ -43,6 +45,7 @@ pacman:*) as_root pacman -S --needed --noconfirm "$program" ;;
 brew:postgresql) brew install postgresql@17 ;;
 brew:npm) brew install node ;;
 brew:chromium) brew install --cask google-chrome ;;
+brew:*) brew install "$program" ;;
 esac
 
 if ! "have_$program" >/dev/null; then
