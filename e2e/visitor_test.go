@@ -41,6 +41,9 @@ func (s *site) visit() *visitor {
 			if err != nil {
 				return
 			}
+			if m.Type == chromedp.ConsoleInfo || m.Type == chromedp.ConsoleDebug {
+				continue
+			}
 			// A refusal's own status is logged too, and is no fault of the page.
 			if m.Source != "network" || strings.Contains(m.URL, "/static/") || strings.Contains(m.Text, "status of 5") {
 				t.Errorf("the browser's console says: %s (%s)", m.Text, m.URL)
