@@ -149,7 +149,7 @@ func (r *reconciler) closeWindow(ctx context.Context, c check, w *window, last b
 		batch.Queue(`
 			update redrive.reconcile_cursors
 			set gap_from = coalesce(checked_through, starts_at), gap_to = least($3::timestamptz, now() - $4::interval), gap_found_at = now()
-			where (source, account) = ($1::text, $2::text) and coalesce(checked_through, starts_at) < now() - $4 and $5::boolean`,
+			where (source, account) = ($1::text, $2::text) and coalesce(checked_through, starts_at) < now() - $4::interval and $5::boolean`,
 			r.source.Name, w.account, w.to, r.lister.Keeps(), len(w.types) > 0)
 		batch.Queue(`update redrive.reconcile_cursors set checked_through = $3::timestamptz, problem = '' where (source, account) = ($1::text, $2::text)`,
 			r.source.Name, w.account, w.to)
