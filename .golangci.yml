@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [accessibility, screenshots]
+  build-tags: [accessibility, drill, interop, screenshots]
 
 linters:
   default: standard

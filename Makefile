@@ -23,7 +23,7 @@ build: ## Build bin/redrive
 	go build -ldflags '-X main.release=$(VERSION)' -o bin/redrive ./cmd/redrive
 
 lint: need-linter ## Run go vet and golangci-lint
-	go vet ./...
+	go vet -tags accessibility,drill,interop,screenshots ./...
 	$(LINTER) run
 
 generate: ## Regenerate the Go code of the templ views

@@ -19,6 +19,4 @@ interop: need-postgresql ## Test behind nginx and PgBouncer, and sign in through
 	cd interop/provider && npm ci --ignore-scripts --no-audit --no-fund
 	cd interop && go test -tags interop -v
 
-lint: export GOFLAGS := $(shell go env GOFLAGS) -tags=drill,interop
-
 ci: interop drill-short $(if $(filter Linux,$(shell uname)),drill-disk)
