@@ -172,7 +172,7 @@ func (s *search) plant() {
 		return servertest.StripeEvent("evt_"+id, eventType, `{"id":"cus_1","object":"customer",`+markedCustomer+`}`)
 	}
 	var failed string
-	for _, eventType := range strings.Fields("http.basic http.headers http.body http.escaped http.label http.redirect http.cut sql.raise sql.cast sql.unique") {
+	for eventType := range strings.FieldsSeq("http.basic http.headers http.body http.escaped http.label http.redirect http.cut sql.raise sql.cast sql.unique") {
 		s.deliver(secret, event(eventType, eventType), http.StatusOK)
 		failed = s.Reaches("evt_"+eventType, "failed").Get("id").Str
 	}
