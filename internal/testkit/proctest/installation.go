@@ -16,9 +16,9 @@ import (
 
 // Installation is a configuration file and a database, which any number of processes share.
 type Installation struct {
-	t          testing.TB
-	binary     string
-	env        []string
+	t      testing.TB
+	binary string
+	env    []string
 }
 
 // Install writes a configuration: TOML that continues the [console] table. Behind a proxy,
