@@ -17,6 +17,10 @@ const reorderAtOnce = 2000
 // Start brings stored events into line with the configuration. A serving
 // process calls it once, before it receives or works.
 func (in *Inbox) Start(ctx context.Context) error {
+	// A mark that came through a dump would hide new tallies once this cluster's transaction ids pass it.
+	if _, err := in.pool.Exec(ctx, `update redrive.tally_mark set xid = '0'`); err != nil {
+		return fmt.Errorf("resetting the tally mark: %w", err)
+	}
 	for _, source := range in.config.Sources {
 		if len(source.Routes) == 0 {
 			continue
