@@ -16,8 +16,10 @@ func (in *Inbox) TakeOutbox(ctx context.Context) (int, error) {
 	var group []*newcomer
 	var at time.Time
 	err := postgres.InTx(ctx, in.pool, func(tx pgx.Tx) error {
-		// One taker at a time keeps the order of emission.
-		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1::int, 1)`, sourceLockClass+1); err != nil {
+		// One taker at a time keeps the order of emission. Others leave rather than wait,
+		// or they could use up a pooler's connections while the taker needs a second one.
+		var taker bool
+		if err := tx.QueryRow(ctx, `select pg_try_advisory_xact_lock($1::int, 1)`, sourceLockClass+1).Scan(&taker); err != nil || !taker {
 			return err
 		}
 		arrivals, keys, err := in.readOutbox(ctx, tx)
