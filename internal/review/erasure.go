@@ -33,7 +33,8 @@ type storedErasure struct {
 	now     time.Time
 }
 
-// PreviewErasure freezes the events that a lookup finds. It is recorded as a lookup, without the term.
+// PreviewErasure freezes the events that a lookup finds, and those that their handlers emitted.
+// It is recorded as a lookup, without the term.
 func (s *Service) PreviewErasure(ctx context.Context, p *access.Principal, req ErasureRequest) (Erasure, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -53,9 +54,14 @@ func (s *Service) PreviewErasure(ctx context.Context, p *access.Principal, req E
 		}
 		var found int
 		err := tx.QueryRow(ctx, `
+			WITH RECURSIVE family AS (
+				SELECT event FROM (`+matching+`) matching
+				UNION
+				SELECT emitted.id FROM family CROSS JOIN LATERAL (
+					SELECT id FROM redrive.events WHERE parent = family.event AND variant = 0 AND `+inScope+` OFFSET 0) emitted)
 			INSERT INTO redrive.erasures (created_by, sources, events)
 			SELECT @by::jsonb, coalesce(array_agg(DISTINCT e.source), '{}'), coalesce(array_agg(e.id), '{}')
-			FROM (SELECT event FROM (`+matching+`) matching LIMIT @most::int) chosen
+			FROM (SELECT event FROM family LIMIT @most::int) chosen
 			CROSS JOIN LATERAL (SELECT id, source FROM redrive.events WHERE id = chosen.event LIMIT 1) e
 			RETURNING id, cardinality(events)`, merged(args, pgx.NamedArgs{"by": p.Actor, "most": MaxErasureEvents + 1})).Scan(&id, &found)
 		if err != nil {
