@@ -31,6 +31,9 @@ func (c cause) id() int64 {
 	return fingerprint(c.source, c.route, string(c.class), c.summary, c.pattern)
 }
 
+// restorePattern goes before insertCause: a cause that returns gets back the words that dropPatterns took.
+const restorePattern = `with restored as (update redrive.causes set pattern = $6::text where id = $1::bigint and pattern <> $6::text)`
+
 const insertCause = `
 	insert into redrive.causes (id, source, route, class, summary, pattern)
 	values ($1::bigint, $2::text, $3::text, $4::text, $5::text, $6::text)

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -43,6 +44,7 @@ func (in *Inbox) Erase(ctx context.Context, order Erasure) ([]int64, error) {
 		}
 		c.dropPayloads(erased)
 		c.dropDiagnostics(erased)
+		c.dropPatterns(c.now)
 		if err := c.send(ctx); err != nil || order.Within == nil {
 			return err
 		}
@@ -68,4 +70,13 @@ func (c *change) dropDiagnostics(events []int64) {
 	c.batch.Queue(`
 		update redrive.attempts set diagnostic = null, changes = null
 		where event = any ($1::bigint[]) and (diagnostic is not null or changes is not null)`, events)
+}
+
+// dropPatterns removes the handler's words from the source's causes that no unresolved event has, and that
+// were last seen by the given time. They would otherwise outlive the diagnostics that they were taken from.
+func (c *change) dropPatterns(seenBy time.Time) {
+	c.batch.Queue(`
+		update redrive.causes set pattern = ''
+		where source = $1::text and pattern <> '' and last_at <= $2::timestamptz
+		  and id <> all (array(select cause from redrive.counts where status not in ('done', 'dismissed')))`, c.source, seenBy)
 }

@@ -79,6 +79,7 @@ func (in *Inbox) Expire(ctx context.Context, source string) (Expiry, error) {
 				return c.dropEvents(ctx, due)
 			}
 			c.dropDiagnostics(ids)
+			c.dropPatterns(*slices.MaxFunc(due, func(a, b aging) int { return a.settledAt.Compare(*b.settledAt) }).settledAt)
 			return nil
 		})
 		if err != nil {

@@ -52,7 +52,7 @@ func (c *change) save() (waking bool) {
 		c.saveSettled(settled)
 	}
 	for why, id := range c.causes {
-		c.batch.Queue(insertCause, id, why.source, why.route, why.class, why.summary, why.pattern)
+		c.batch.Queue(restorePattern+insertCause, id, why.source, why.route, why.class, why.summary, why.pattern)
 	}
 	clear(c.causes)
 	c.saveAttempts()

@@ -1,0 +1,44 @@
+package server_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"redrive/internal/testkit/servertest"
+)
+
+func TestErasureTakesTheHandlersWordsFromTheirCause(t *testing.T) {
+	s := servertest.Start(t, servertest.Options{Config: servertest.Billing + servertest.Fulfilment + `
+[roles.privacy]
+permissions = ["payload.erase", "events.triage"]`})
+	// The name comes from the application's own records, so scrubbing cannot know it.
+	s.App.Answer(http.StatusUnprocessableEntity, "no plan for Quillfeather")
+	fail := func(id string) {
+		s.Accept(id)
+		s.Reaches(id, "failed")
+	}
+	erase := func(id string) {
+		preview := s.API("privacy", http.MethodPost, "/erasures", fmt.Sprintf(`{"value":%q}`, id))
+		reply := s.API("privacy", http.MethodPost, "/erasures/"+preview.Get("id").String()+"/confirm", `{"reason":"request 7","dismiss_unresolved":true}`)
+		if reply.Get("receipt.erased").Int() != 1 {
+			t.Fatalf("erasing %s: %s", id, reply.Body)
+		}
+	}
+	expect := func(when string, want int) {
+		t.Helper()
+		var got int
+		if err := s.Pool.QueryRow(t.Context(), `SELECT count(*) FROM redrive.causes WHERE pattern ILIKE '%quillfeather%'`).Scan(&got); err != nil || got != want {
+			t.Errorf("%s, %d causes hold the words, want %d (%v)", when, got, want, err)
+		}
+	}
+
+	fail("evt_1")
+	fail("evt_2")
+	erase("evt_1")
+	expect("while another event has the cause", 1)
+	erase("evt_2")
+	expect("once none has", 0)
+	fail("evt_3")
+	expect("when the error returns", 1)
+}
