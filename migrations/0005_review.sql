@@ -110,6 +110,8 @@ create table redrive.erasures (
     created_by jsonb not null,
     sources    text[] not null,
     events     bigint[] not null,
+    erased     bigint[] not null default '{}', -- so far: an erasure commits in steps
+    dismissed  bigint[] not null default '{}',
     receipt    jsonb -- once carried out
 );
 create index erasures_previewed on redrive.erasures (created_at) where receipt is null;

@@ -31,6 +31,8 @@ type storedErasure struct {
 	creator audit.Actor
 	sources []string
 	now     time.Time
+	// What has been done so far, by any confirmation.
+	erased, dismissed map[int64]bool
 }
 
 // PreviewErasure freezes the events that a lookup finds, and those that their handlers emitted.
@@ -96,9 +98,9 @@ func (s *Service) visibleErasure(ctx context.Context, p *access.Principal, id in
 		return nil, err
 	}
 	var e storedErasure
-	var events []int64
-	err := s.pool.QueryRow(ctx, `SELECT id, created_at, created_by, sources, events, receipt, now() FROM redrive.erasures WHERE id = $1::bigint`, id).
-		Scan(&e.ID, &e.CreatedAt, &e.creator, &e.sources, &events, &e.Receipt, &e.now)
+	var events, erased, dismissed []int64
+	err := s.pool.QueryRow(ctx, `SELECT id, created_at, created_by, sources, events, erased, dismissed, receipt, now() FROM redrive.erasures WHERE id = $1::bigint`, id).
+		Scan(&e.ID, &e.CreatedAt, &e.creator, &e.sources, &events, &erased, &dismissed, &e.Receipt, &e.now)
 	if errors.Is(err, pgx.ErrNoRows) || err == nil && !canAll(p, config.PayloadErase, e.sources) {
 		return nil, errNoErasure
 	}
@@ -115,7 +117,9 @@ func (s *Service) visibleErasure(ctx context.Context, p *access.Principal, id in
 	}
 	e.CreatedBy, e.Total = e.creator.Name, len(e.Events)
 	e.Unresolved = len(where(e.Events, func(event ErasureEvent) bool { return unresolved(event.State) }))
-	if e.Receipt == nil {
+	e.erased, e.dismissed = setOf(erased), setOf(dismissed)
+	// One that has begun does not expire: what it has erased can no longer be looked up for another.
+	if e.Receipt == nil && len(erased)+len(dismissed) == 0 {
 		e.ExpiresAt = new(e.CreatedAt.Add(PreviewLifetime))
 	}
 	return &e, nil
@@ -147,21 +151,24 @@ func (s *Service) Erase(ctx context.Context, p *access.Principal, id int64, req 
 		return Erasure{}, badReason
 	case e.Receipt != nil:
 		return Erasure{}, errErased
-	case e.now.After(*e.ExpiresAt):
+	case e.ExpiresAt != nil && e.now.After(*e.ExpiresAt):
 		return Erasure{}, errStalePreview
 	case e.Total == 0:
 		return Erasure{}, fault.New(fault.Conflict, "No events were found, so there is nothing to erase.")
 	}
-	receipts := make([]ErasureReceipt, len(e.sources))
-	for i, source := range e.sources {
-		receipts[i].Reason = reason
-		for events := range slices.Chunk(where(e.Events, func(event ErasureEvent) bool { return event.Source == source }), chunkSize) {
-			if err := s.eraseEvents(ctx, p.Actor, events, req.DismissUnresolved, &receipts[i]); err != nil {
+	for _, source := range e.sources {
+		left := where(e.Events, func(event ErasureEvent) bool { return event.Source == source && !e.erased[event.ID] })
+		for events := range slices.Chunk(left, chunkSize) {
+			order := inbox.Erasure{Source: source, Actor: p.Actor, Reason: reason}
+			if err := s.eraseEvents(ctx, id, order, events, req.DismissUnresolved); err != nil {
 				return Erasure{}, err
 			}
 		}
 	}
-	if err := s.issueReceipt(ctx, p.Actor, e, receipts); err != nil {
+	if e, err = s.visibleErasure(ctx, p, id); err != nil {
+		return Erasure{}, err
+	}
+	if err := s.issueReceipt(ctx, p.Actor, e, reason); err != nil {
 		return Erasure{}, err
 	}
 	return s.Erasure(ctx, p, id)
@@ -169,43 +176,83 @@ func (s *Service) Erase(ctx context.Context, p *access.Principal, id int64, req 
 
 var errErased = fault.New(fault.Conflict, "This erasure has already been carried out.")
 
-// eraseEvents erases some events of one source, and counts them on that source's receipt.
-func (s *Service) eraseEvents(ctx context.Context, by audit.Actor, events []ErasureEvent, dismiss bool, receipt *ErasureReceipt) error {
-	source := events[0].Source
-	var ids []int64
+// eraseEvents erases some events of one source. Each step notes what it did in its own transaction.
+func (s *Service) eraseEvents(ctx context.Context, id int64, order inbox.Erasure, events []ErasureEvent, dismiss bool) error {
 	var open []inbox.Target
 	for _, event := range events {
-		ids = append(ids, event.ID)
+		order.Events = append(order.Events, event.ID)
 		if dismiss && unresolved(event.State) {
 			open = append(open, inbox.Target{Event: event.ID})
 		}
 	}
 	if len(open) > 0 {
-		verdicts, err := s.inbox.Act(ctx, inbox.Command{Action: audit.Dismiss, Source: source, Targets: open, Actor: by, Reason: receipt.Reason})
+		_, err := s.inbox.Act(ctx, inbox.Command{
+			Action: audit.Dismiss, Source: order.Source, Targets: open, Actor: order.Actor, Reason: order.Reason,
+			Within: func(ctx context.Context, tx pgx.Tx, verdicts []inbox.Verdict) error {
+				var dismissed []int64
+				for _, verdict := range where(verdicts, func(v inbox.Verdict) bool { return v.Refusal == "" }) {
+					dismissed = append(dismissed, verdict.Event)
+				}
+				return noteProgress(ctx, tx, id, nil, dismissed)
+			},
+		})
 		if err != nil {
 			return err
 		}
-		receipt.Dismissed += len(where(verdicts, func(v inbox.Verdict) bool { return v.Refusal == "" }))
 	}
-	erased, err := s.inbox.Erase(ctx, inbox.Erasure{
-		Source: source, Events: ids, Actor: by, Reason: receipt.Reason,
-		Within: func(ctx context.Context, tx pgx.Tx, erased []int64) error {
-			_, err := tx.Exec(ctx, `DELETE FROM redrive.notes WHERE event = ANY($1::bigint[])`, erased)
+	order.Within = func(ctx context.Context, tx pgx.Tx, erased []int64) error {
+		if _, err := tx.Exec(ctx, `DELETE FROM redrive.notes WHERE event = ANY($1::bigint[])`, erased); err != nil {
 			return err
-		},
-	})
-	receipt.Erased += len(erased)
-	receipt.Kept += len(ids) - len(erased)
+		}
+		return noteProgress(ctx, tx, id, erased, nil)
+	}
+	_, err := s.inbox.Erase(ctx, order)
 	return err
 }
 
+// noteProgress may hold the trail's lock already, so it does not wait for another confirmation of the same erasure.
+func noteProgress(ctx context.Context, tx pgx.Tx, id int64, erased, dismissed []int64) error {
+	tag, err := tx.Exec(ctx, `
+		UPDATE redrive.erasures SET erased = erased || $2::bigint[], dismissed = dismissed || $3::bigint[]
+		WHERE id = (SELECT id FROM redrive.erasures WHERE id = $1::bigint AND receipt IS NULL FOR UPDATE SKIP LOCKED)`, id, erased, dismissed)
+	if err == nil && tag.RowsAffected() == 0 {
+		return fault.New(fault.Conflict, "This erasure is being carried out by another request.")
+	}
+	return err
+}
+
+func setOf(ids []int64) map[int64]bool {
+	set := make(map[int64]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set
+}
+
+// figures counts what has become of one source's events.
+func (e *storedErasure) figures(source string) (part ErasureReceipt) {
+	for _, event := range e.Events {
+		switch {
+		case event.Source != source:
+		case !e.erased[event.ID]:
+			part.Kept++
+		case e.dismissed[event.ID]:
+			part.Erased, part.Dismissed = part.Erased+1, part.Dismissed+1
+		default:
+			part.Erased++
+		}
+	}
+	return part
+}
+
 // issueReceipt records each source's figures in the trail, and stores their sum.
-func (s *Service) issueReceipt(ctx context.Context, by audit.Actor, e *storedErasure, parts []ErasureReceipt) error {
-	receipt := ErasureReceipt{By: postgres.Text(by.Name), Reason: parts[0].Reason}
-	records := make([]*audit.Record, len(parts))
-	for i, part := range parts {
+func (s *Service) issueReceipt(ctx context.Context, by audit.Actor, e *storedErasure, reason string) error {
+	receipt := ErasureReceipt{By: postgres.Text(by.Name), Reason: reason}
+	records := make([]*audit.Record, len(e.sources))
+	for i, source := range e.sources {
+		part := e.figures(source)
 		receipt.Erased, receipt.Dismissed, receipt.Kept = receipt.Erased+part.Erased, receipt.Dismissed+part.Dismissed, receipt.Kept+part.Kept
-		records[i] = &audit.Record{Actor: by, Action: AuditErasure, Allowed: true, Source: e.sources[i], Reason: part.Reason, Detail: map[string]string{
+		records[i] = &audit.Record{Actor: by, Action: AuditErasure, Allowed: true, Source: source, Reason: reason, Detail: map[string]string{
 			"erasure": strconv.FormatInt(e.ID, 10),
 			"erased":  strconv.Itoa(part.Erased), "dismissed": strconv.Itoa(part.Dismissed), "kept": strconv.Itoa(part.Kept),
 		}}

@@ -49,7 +49,8 @@ func (s *Service) tidy(ctx context.Context) error {
 			[]any{preview, ended, tidyChunk}},
 		{`DELETE FROM redrive.batches b WHERE id IN (` + staleBatches + `) AND NOT EXISTS (SELECT FROM redrive.batch_items WHERE batch = b.id)`,
 			[]any{preview, ended}},
-		{`DELETE FROM redrive.erasures WHERE receipt IS NULL AND created_at < now() - make_interval(secs => $1::float8)`, []any{preview}},
+		{`DELETE FROM redrive.erasures WHERE receipt IS NULL AND erased = '{}' AND dismissed = '{}'
+			AND created_at < now() - make_interval(secs => $1::float8)`, []any{preview}},
 		{`UPDATE redrive.notes n SET waiting = false WHERE waiting AND NOT EXISTS (SELECT FROM redrive.open_escalations WHERE seq = n.seq)`, nil},
 	} {
 		for removed := int64(tidyChunk); removed == tidyChunk; {
