@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"redrive/internal/access"
+	"redrive/internal/audit"
 	"redrive/internal/inbox"
 )
 
@@ -30,7 +31,11 @@ func (t *turn) feed(ctx context.Context, seen *survey) error {
 			return err
 		}
 		for _, source := range t.b.Sources {
-			if err := t.ask(ctx, source, t.b.itemsOf(source, items), seen); err != nil {
+			asPreviewed, err := t.skipGraver(ctx, source, t.b.itemsOf(source, items))
+			if err != nil {
+				return err
+			}
+			if err := t.ask(ctx, source, asPreviewed, seen); err != nil {
 				return err
 			}
 		}
@@ -85,6 +90,37 @@ func (t *turn) nextItems(ctx context.Context, seen *survey) ([]batchItem, error)
 
 func (b *storedBatch) itemsOf(source string, items []batchItem) []batchItem {
 	return where(items, func(item batchItem) bool { return b.routes[item.route].Source == source })
+}
+
+const whyGraver = "The routes have changed since the preview, and it would now do more than was shown."
+
+// skipGraver guards the items for which the preview could name no single route. It skips those
+// that would now run with graver side effects than the preview stated, and returns the other items.
+func (t *turn) skipGraver(ctx context.Context, source string, items []batchItem) ([]batchItem, error) {
+	unnamed := where(items, func(item batchItem) bool { route := t.b.routes[item.route]; return route.Guessed || route.Name == "" })
+	if len(unnamed) == 0 || !runsHandler(t.b.Action) {
+		return items, nil
+	}
+	targets := make([]inbox.Target, len(unnamed))
+	for i, item := range unnamed {
+		targets[i].Event = item.event
+	}
+	verdicts, err := t.inbox.Preview(ctx, inbox.Command{Action: t.b.Action, Source: source, Targets: targets})
+	if err != nil {
+		return nil, err
+	}
+	var moves []itemMove
+	skipped := map[int64]bool{}
+	for i, verdict := range verdicts {
+		shown := t.b.routes[unnamed[i].route].SideEffects
+		if verdict.Route != nil && graver(shown, verdict.Route.SideEffects) != shown {
+			moves, skipped[verdict.Event] = append(moves, itemMove{unnamed[i], ItemSkipped, whyGraver}), true
+		}
+	}
+	if len(moves) > 0 {
+		err = t.change(ctx, func(tx pgx.Tx, b *storedBatch) ([]*audit.Record, error) { return nil, b.move(ctx, tx, moves) })
+	}
+	return where(items, func(item batchItem) bool { return !skipped[item.event] }), err
 }
 
 // ask carries out the batch's action on items of one source. The requests, their
