@@ -90,11 +90,12 @@ create index batches_active on redrive.batches (id) where state = 'running' or o
 
 create type redrive.item_state as enum ('waiting', 'requested', 'held', 'succeeded', 'failed', 'skipped', 'left_out');
 
--- The one index finds a route's next items without reading past those of a paused route.
+-- The primary key finds a route's next items without reading past those of a paused route.
 create table redrive.batch_items (
     batch    bigint not null,
     event    bigint not null,
     request  bigint,       -- the audit record that asked for it
+    moved_at timestamptz,  -- into its state
     state    redrive.item_state not null,
     route    int not null,
     ordinal  int not null, -- oldest provider time first
@@ -102,6 +103,7 @@ create table redrive.batch_items (
     why      text not null default '',
     primary key (batch, state, route, ordinal)
 ) with (autovacuum_vacuum_scale_factor = 0.02);
+create index batch_items_skipped on redrive.batch_items (event, batch) where state = 'skipped';
 
 -- The events that a lookup found, frozen for erasure. The term itself is never stored.
 create table redrive.erasures (

@@ -63,13 +63,28 @@ func (s *Service) Act(ctx context.Context, p *access.Principal, id int64, action
 	}
 	verdict := verdicts[0]
 	if verdict.Refusal != "" {
-		return ActionResult{}, fault.New(fault.Conflict, "%s", verdict.Refusal)
+		return ActionResult{}, s.refuse(ctx, subject, verdict.Refusal)
 	}
 	result := ActionResult{Event: id, Action: action, Seq: verdict.Seq}
 	if route := verdict.Route; route != nil && runsHandler(action) {
 		result.Route, result.SideEffects, result.ExternalSideEffects = route.Name, route.SideEffects, route.SideEffects != config.None
 	}
 	return result, nil
+}
+
+// OutcomeRefused marks the record of a request that was permitted, but that the event's state ruled out.
+const OutcomeRefused = "refused"
+
+// refusalWords is the key under which such a record says why.
+const refusalWords = "refusal"
+
+// refuse records a request that came to nothing, so that whoever asked can still see why later.
+func (s *Service) refuse(ctx context.Context, attempt audit.Record, why string) error {
+	attempt.Allowed, attempt.Outcome, attempt.Detail = false, OutcomeRefused, map[string]string{refusalWords: why}
+	if err := s.trail.Log(ctx, s.pool, &attempt); err != nil {
+		return fmt.Errorf("record a refusal: %w", err)
+	}
+	return fault.New(fault.Conflict, "%s", why)
 }
 
 // Reveal returns an event's stored bytes, once that is in the trail.
@@ -86,7 +101,7 @@ func (s *Service) Reveal(ctx context.Context, p *access.Principal, id int64, typ
 	}
 	message, err := s.inbox.Message(ctx, id)
 	if errors.Is(err, inbox.ErrPayloadGone) {
-		return Revealed{}, fault.New(fault.Conflict, "The payload is gone: it passed its retention period or was erased.")
+		return Revealed{}, s.refuse(ctx, record, payloadGone)
 	}
 	if err != nil {
 		return Revealed{}, err

@@ -26,8 +26,8 @@ func TestReplayIsRecordedBesideItsOutcome(t *testing.T) {
 	d.process()
 	d.same("calls", d.called(), []string{"evt_1"})
 	records := d.trail(review.AuditQuery{Event: id, Action: audit.Replay})
-	d.same("records", len(records), 1)
-	r := records[0]
+	d.same("records", []any{len(records), records[0].Outcome}, []any{2, review.OutcomeRefused})
+	r := records[1]
 	d.same("record", []any{r.Seq, r.Actor, r.EventID, r.Outcome, r.ExternalSideEffects}, []any{result.Seq, "the-operator", "evt_1", "applied", true})
 	if !strings.HasPrefix(r.Reason, "fixed for") || strings.Contains(r.Reason, "buyer@") || strings.Contains(r.Reason, "billing_secret") {
 		t.Errorf("the reason was stored as %q", r.Reason)
@@ -57,9 +57,9 @@ func TestActionsAreRefusedInOrder(t *testing.T) {
 		{"a blank reason", "operator", nil, id, audit.Replay, review.ActionRequest{Reason: " \r\n"}, fault.Invalid, false},
 		{"a long reason", "operator", nil, id, audit.Replay, review.ActionRequest{Reason: strings.Repeat("é", review.MaxReason+1)}, fault.Invalid, false},
 		{"not an action", "operator", nil, id, audit.Erase, fine, fault.Invalid, false},
-		{"not dismissed", "operator", nil, id, audit.Restore, fine, fault.Conflict, false},
-		{"changed since shown", "operator", nil, id, audit.Replay, review.ActionRequest{Reason: "x", Revision: new(int32(99))}, fault.Conflict, false},
-		{"other side effects than shown", "operator", nil, id, audit.Replay, review.ActionRequest{Reason: "x", SideEffects: config.None}, fault.Conflict, false},
+		{"not dismissed", "operator", nil, id, audit.Restore, fine, fault.Conflict, true},
+		{"changed since shown", "operator", nil, id, audit.Replay, review.ActionRequest{Reason: "x", Revision: new(int32(99))}, fault.Conflict, true},
+		{"other side effects than shown", "operator", nil, id, audit.Replay, review.ActionRequest{Reason: "x", SideEffects: config.None}, fault.Conflict, true},
 	} {
 		denials := review.AuditQuery{Event: id, Denied: true}
 		before := len(d.trail(denials))
@@ -136,7 +136,7 @@ func TestReveal(t *testing.T) {
 	d.same("bytes", revealed.Body, sent.body())
 	d.exec(`DELETE FROM redrive.payloads`)
 	d.refused(errorOf(d.Reveal(d.ctx, lead, id, "dispute")), fault.Conflict)
-	d.same("records", len(d.trail(review.AuditQuery{Action: audit.Reveal, EventID: "evt_1"})), 3)
+	d.same("records", len(d.trail(review.AuditQuery{Action: audit.Reveal, EventID: "evt_1"})), 4)
 }
 
 func TestPauseAndResume(t *testing.T) {

@@ -160,7 +160,7 @@ func (b *storedBatch) move(ctx context.Context, tx pgx.Tx, moves []itemMove) err
 	}
 	// The statistics know nothing of a new batch, so the lateral probe spells out one index lookup for each item.
 	tag, err := tx.Exec(ctx, `
-		UPDATE redrive.batch_items i SET state = m.next::redrive.item_state, request = nullif(m.request, 0), why = m.why
+		UPDATE redrive.batch_items i SET state = m.next::redrive.item_state, request = nullif(m.request, 0), why = m.why, moved_at = now()
 		FROM unnest($2::text[], $3::int[], $4::int[], $5::text[], $6::bigint[], $7::text[]) AS m (state, route, ordinal, next, request, why)
 		CROSS JOIN LATERAL (
 			SELECT ctid FROM redrive.batch_items

@@ -28,6 +28,7 @@ type dossier struct {
 	claim    *claim // on its explicit operation
 	notes    []Note
 	trail    []audit.Entry
+	skips    []Moment
 	workless bool // no live worker knows its route
 }
 
@@ -67,6 +68,7 @@ func (r *reading) dossier(ctx context.Context, p *access.Principal, id int64) (*
 	d.Event, d.RouteInfo = e.Event, r.routeInfo(e.Source, e.Route)
 	r.askAttempts(d, p.Can(config.EventsDiagnose, e.Source))
 	r.askNotes(`event`, id, &d.notes)
+	r.askSkips(d)
 	r.askClaim(d)
 	r.askFamily(d)
 	r.askNeighbours(d, lookupScope(p))
@@ -112,6 +114,18 @@ func (e row) runningAttempt(earlier []Attempt, now time.Time) Attempt {
 		a.Trigger, a.Forced, a.Request = e.request.Action, e.request.Force, e.request.Seq
 	}
 	return a
+}
+
+// askSkips finds the batches that passed the event over. They did nothing to it, so the trail has no record.
+func (r *reading) askSkips(d *dossier) {
+	m := Moment{Kind: MomentOutcome}
+	var action audit.Action
+	r.ask(`select batch, moved_at, why, (select action from redrive.batches where id = batch) from redrive.batch_items
+		where state = 'skipped' and event between @id::bigint and @id::bigint order by event desc, batch desc limit @limit::int`,
+		pgx.NamedArgs{"id": d.ID, "limit": mostRelated}, []any{&m.Batch, &m.At, &m.Text, (*string)(&action)}, func() {
+			m.Title = "A batch was to " + deeds[action].do + ", and skipped it"
+			d.skips = append(d.skips, m)
+		})
 }
 
 func (r *reading) askClaim(d *dossier) {

@@ -53,6 +53,7 @@ var deeds = map[audit.Action]deed{
 func (d *dossier) timeline() []Moment {
 	moments := []Moment{{At: d.ReceivedAt, Kind: MomentReceived, Title: originTitles[d.Origin]}}
 	moments = append(moments, d.repeats()...)
+	moments = append(moments, d.skips...)
 	for _, entry := range slices.Backward(d.trail) {
 		moments = append(moments, d.fromTrail(entry)...)
 	}
@@ -103,6 +104,9 @@ func (d *dossier) fromTrail(entry audit.Entry) []Moment {
 	words := cmp.Or(deeds[entry.Action], deed{"asked to " + plain, plain})
 	m := Moment{At: entry.At, Kind: MomentRequest, Title: name + " " + words.did, Text: entry.Reason, Actor: name, Batch: entry.Batch}
 	switch {
+	case entry.Outcome == OutcomeRefused:
+		m.Kind, m.Title, m.Text = MomentDenial, name+" tried to "+words.do+", and nothing was done", entry.Detail[refusalWords]
+		return []Moment{m}
 	case !entry.Allowed:
 		m.Kind, m.Title = MomentDenial, name+" was not allowed to "+words.do
 		if missing := entry.Detail[missingPermission]; missing != "" {
