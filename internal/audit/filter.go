@@ -28,6 +28,8 @@ type Filter struct {
 	// FoldBatches leaves out a batch's members in favour of its own lines, one for each source.
 	// It has no effect beside Event, EventID, Batch or Denied, which ask for members.
 	FoldBatches bool
+	// FoldedSteps are actions whose allowed records are left out with the members.
+	FoldedSteps []string
 }
 
 // span is a range of Seq, with both ends included.
@@ -78,6 +80,7 @@ func (f Filter) where(within span) (string, pgx.NamedArgs) {
 		{f.Denied, `NOT a.allowed`},
 		{f.ExternalOnly, `a.external_side_effects`},
 		{fold, `NOT a.in_batch`},
+		{fold && len(f.FoldedSteps) > 0, `NOT (a.allowed AND a.action = ANY (@steps::text[]))`},
 	} {
 		if condition.applies {
 			conditions = append(conditions, condition.sql)
@@ -85,7 +88,7 @@ func (f Filter) where(within span) (string, pgx.NamedArgs) {
 	}
 	return strings.Join(conditions, " AND "), pgx.NamedArgs{
 		"actor": actor, "action": strings.ToLower(typed(string(f.Action))), "event": f.Event, "event_id": eventID,
-		"batch": f.Batch, "source": source, "sources": f.Sources, "first": within.first, "last": within.last,
+		"batch": f.Batch, "source": source, "sources": f.Sources, "steps": f.FoldedSteps, "first": within.first, "last": within.last,
 	}
 }
 

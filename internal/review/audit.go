@@ -28,6 +28,10 @@ func (s *Service) Audit(ctx context.Context, p *access.Principal, q AuditQuery) 
 	if err != nil {
 		return AuditPage{}, err
 	}
+	// Among one person's records, or those since some time, a later step may be all that shows of a batch.
+	if q.Actor == "" && q.From.IsZero() {
+		filter.FoldedSteps = []string{string(AuditBatchResume), string(AuditBatchHalt), string(AuditBatchCancel)}
+	}
 	before, limit, err := numberedPage(q.Cursor, q.Limit, 0)
 	if err != nil {
 		return AuditPage{}, err
@@ -47,7 +51,35 @@ func (s *Service) Audit(ctx context.Context, p *access.Principal, q AuditQuery) 
 			endings[entry.EndedSeq] = page.Records[i].Detail
 		}
 	}
-	return page, s.addEndings(ctx, endings)
+	err = s.addEndings(ctx, endings)
+	if filter.FoldBatches && q.Batch == 0 {
+		page.Records = joinSources(page.Records)
+	}
+	return page, err
+}
+
+// joinSources makes one line of the records that a step of a batch wrote, side by side, for each of its sources.
+func joinSources(records []AuditRecord) []AuditRecord {
+	joined := records[:0]
+	for _, r := range records {
+		if len(joined) == 0 || !sameStep(joined[len(joined)-1], r) {
+			joined = append(joined, r)
+			continue
+		}
+		line := &joined[len(joined)-1]
+		these, _ := strconv.Atoi(line.Detail["events"])
+		those, _ := strconv.Atoi(r.Detail["events"])
+		r.Source, r.Detail["events"] = r.Source+", "+line.Source, strconv.Itoa(these+those)
+		r.SideEffects = string(graver(config.SideEffects(r.SideEffects), config.SideEffects(line.SideEffects)))
+		r.ExternalSideEffects = r.ExternalSideEffects || line.ExternalSideEffects
+		*line = r
+	}
+	return joined
+}
+
+func sameStep(a, b AuditRecord) bool {
+	ownLines := a.Batch != 0 && a.Event == 0 && b.Event == 0 && a.Allowed && b.Allowed
+	return ownLines && a.Batch == b.Batch && a.Action == b.Action && a.At.Equal(b.At)
 }
 
 // addEndings copies the detail of each outcome record into the map given for it.

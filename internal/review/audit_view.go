@@ -18,7 +18,7 @@ type AuditQuery struct {
 	Source       string
 	Denied       bool
 	ExternalOnly bool
-	Fold         bool // show a batch as its own lines only, unless the query asks for an action, event or batch
+	Fold         bool // show a batch as one line, unless the query asks for an action, event or batch
 	Cursor       string
 	Limit        int
 }
