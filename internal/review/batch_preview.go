@@ -111,10 +111,18 @@ const freezeSQL = `
 				SELECT state = 'applied' FROM redrive.operations o
 				WHERE (o.hash, o.source, o.account) = (e.operation, e.source, e.account)) THEN 'already_applied'
 			WHEN (SELECT applied_at > e.occurred_at FROM redrive.lanes WHERE lane = e.lane) THEN 'stale'
+			-- An independent route has no lanes, so there the object's latest few events have to tell.
+			WHEN e.object_id <> '' AND EXISTS (
+				SELECT FROM (
+					SELECT id, kind, account, object_kind, occurred_at FROM redrive.events
+					WHERE object_id <> '' AND object_id BETWEEN e.object_id AND e.object_id ORDER BY object_id DESC, id DESC LIMIT @related::int) other
+				WHERE other.occurred_at > e.occurred_at AND (other.account, other.object_kind) = (e.account, e.object_kind)
+					AND (@route_of_kind::jsonb -> other.kind::text)::int = m.route
+					AND (SELECT status = 'done' AND effect = 'yes' FROM redrive.settled WHERE event = other.id)) THEN 'stale'
 			ELSE '' END AS risk
 		FROM (SELECT event FROM (%s) matching LIMIT @most::int) chosen
 		CROSS JOIN LATERAL (
-			SELECT id, kind, revision, effect, operation, source, account, occurred_at, coalesce(occurred_at, received_at) AS at,
+			SELECT id, kind, revision, effect, operation, source, account, object_kind, object_id, occurred_at, coalesce(occurred_at, received_at) AS at,
 				concat_ws(chr(31), source, route, account, object_kind, object_id) AS lane -- a settled event has left its lane
 			FROM redrive.event_states WHERE id = chosen.event LIMIT 1) e
 		CROSS JOIN LATERAL (SELECT (@route_of_kind::jsonb -> e.kind::text)::int AS route) m
@@ -137,7 +145,7 @@ func (s *Service) freeze(ctx context.Context, tx pgx.Tx, b *storedBatch, scope a
 	}
 	args := pgx.NamedArgs{
 		"batch": b.ID, "most": MaxBatchEvents + 1, "route_of_kind": routeOfKind, "runs_handler": runsHandler(b.Action),
-		"include_unknown": b.IncludeUnknown, "why_gone": whyPayloadGone, "why_unknown": whyUnknown,
+		"include_unknown": b.IncludeUnknown, "why_gone": whyPayloadGone, "why_unknown": whyUnknown, "related": mostRelated,
 	}
 	rows, _ := tx.Query(ctx, fmt.Sprintf(freezeSQL, set.sql), merged(args, set.args))
 	var index, count int
