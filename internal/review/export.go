@@ -44,10 +44,11 @@ func (s *Service) ExportAudit(ctx context.Context, p *access.Principal, q AuditQ
 
 // describeQuery adds the filters that are set to an export's record.
 func (s *Service) describeQuery(q AuditQuery, detail map[string]string) {
+	scrub := s.cfg.Scrubber.Text
 	unset := map[string]bool{"": true, "0": true, "false": true, time.Time{}.Format(time.RFC3339): true}
 	for name, value := range map[string]string{
 		"from": q.From.UTC().Format(time.RFC3339), "to": q.To.UTC().Format(time.RFC3339),
-		"actor": q.Actor, "action": string(q.Action), "source": q.Source, "event_id": s.cfg.Scrubber.Text(q.EventID),
+		"actor": s.colleague(q.Actor), "action": scrub(string(q.Action)), "source": scrub(q.Source), "event_id": scrub(q.EventID),
 		"event": strconv.FormatInt(q.Event, 10), "batch": strconv.FormatInt(q.Batch, 10),
 		"denied": strconv.FormatBool(q.Denied), "external_only": strconv.FormatBool(q.ExternalOnly),
 	} {

@@ -71,7 +71,7 @@ func (s *Service) ExportEvents(ctx context.Context, p *access.Principal, req Eve
 			}
 		}
 	}
-	record.Detail["set"] = filter.Sentence("").String()
+	record.Detail["set"] = s.cfg.Scrubber.Text(filter.Sentence("").String())
 	download, err := s.export(ctx, p, record, sources, func(w io.Writer) (map[string]string, error) {
 		digest := sha256.New()
 		out := bufio.NewWriterSize(io.MultiWriter(w, digest), 64<<10)

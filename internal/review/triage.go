@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/mail"
 	"net/url"
 	"strconv"
 	"strings"
@@ -90,8 +91,8 @@ func (s *Service) Escalate(ctx context.Context, p *access.Principal, id int64, r
 	return Escalated{Seq: record.Seq, Owner: s.owner(record.Source, record.Route)}, nil
 }
 
-// ticketLink checks a link that pages will offer. Scrubbing would break it, so one
-// that carries credentials or an email address is refused instead.
+// ticketLink checks a link that pages will offer, and scrubs its query. Scrubbing
+// any other part would break the link, so one that needs it is refused instead.
 func (s *Service) ticketLink(typed string) (string, error) {
 	text, err := boundedText("ticket link", typed, MaxTicket)
 	if err != nil || text == "" {
@@ -101,9 +102,16 @@ func (s *Service) ticketLink(typed string) (string, error) {
 	if err != nil || link.Scheme != "http" && link.Scheme != "https" || link.Hostname() == "" {
 		return "", fault.New(fault.Invalid, "The ticket link must be a whole address that starts with https:// or http://.")
 	}
-	if strings.Contains(text, "@") || strings.Contains(text, "%40") {
+	page := url.URL{Scheme: link.Scheme, Host: link.Host, Path: link.Path}
+	if strings.Contains(text, "@") || strings.Contains(text, "%40") || s.cfg.Scrubber.Text(page.String()) != page.String() {
 		return "", fault.New(fault.Invalid, "The ticket link must not hold credentials or an email address: every viewer will see it.")
 	}
+	// One by one, so that a token does not take the ticket's number with it.
+	parameters := strings.Split(link.RawQuery, "&")
+	for i, parameter := range parameters {
+		parameters[i] = s.cfg.Scrubber.Text(parameter)
+	}
+	link.RawQuery, link.Fragment = strings.Join(parameters, "&"), s.cfg.Scrubber.Text(link.Fragment)
 	return link.String(), nil
 }
 
@@ -120,11 +128,11 @@ func (s *Service) TriageCause(ctx context.Context, p *access.Principal, cause in
 	}
 	var assignee, status *string
 	if req.Assignee != nil {
-		// Not scrubbed: a colleague is often named by an email address.
 		name, err := boundedText("assignee", *req.Assignee, MaxAssignee)
 		if err != nil {
 			return err
 		}
+		name = s.colleague(name)
 		assignee, record.Detail["assignee"] = &name, name
 	}
 	if req.Status != nil {
@@ -147,6 +155,14 @@ func (s *Service) TriageCause(ctx context.Context, p *access.Principal, cause in
 		}
 		return s.trail.Append(ctx, tx, &record)
 	})
+}
+
+// colleague scrubs the name of a member of staff, unless it is just an email address, as such names often are.
+func (s *Service) colleague(name string) string {
+	if address, err := mail.ParseAddress(name); err == nil && address.Address == name {
+		return name
+	}
+	return s.cfg.Scrubber.Text(name)
 }
 
 // authoriseCause checks an action on a cause, and returns its allowed record.
