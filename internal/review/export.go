@@ -79,7 +79,10 @@ func (s *Service) export(ctx context.Context, p *access.Principal, record audit.
 		Filename:    fmt.Sprintf("redrive-%s-%d", record.Detail["of"], requests[0].Seq),
 		ContentType: "application/x-ndjson",
 		Stream: func(w io.Writer) error {
-			summary, err := write(w)
+			summary, err := write(&guardedWriter{Writer: w, check: func() error {
+				_, err := s.access.Resolve(ctx, p.Credential)
+				return err
+			}})
 			outcome := "complete"
 			if err != nil {
 				outcome = "interrupted"
@@ -94,4 +97,24 @@ func (s *Service) export(ctx context.Context, p *access.Principal, record audit.
 			return errors.Join(err, s.trail.Log(ctx, s.pool, outcomes...))
 		},
 	}, nil
+}
+
+// recheckBytes is how much of an export may still be sent after its session or token is revoked.
+const recheckBytes = 256 << 10
+
+// guardedWriter repeats a check as it goes, since an export lasts as long as its reader likes.
+type guardedWriter struct {
+	io.Writer
+	check     func() error
+	unchecked int
+}
+
+func (w *guardedWriter) Write(data []byte) (int, error) {
+	if w.unchecked += len(data); w.unchecked > recheckBytes {
+		if err := w.check(); err != nil {
+			return 0, err
+		}
+		w.unchecked = 0
+	}
+	return w.Writer.Write(data)
 }
