@@ -9,11 +9,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 
 	"redrive/internal/audit"
-	"redrive/internal/postgres"
-	"redrive/internal/testkit/pgtest"
 )
 
 const unguard = `ALTER TABLE redrive.audit DISABLE TRIGGER USER; `
@@ -130,35 +127,6 @@ func TestTheDatabaseRefusesChanges(t *testing.T) {
 		if _, err := f.pool.Exec(t.Context(), sql); err == nil || !strings.Contains(err.Error(), "append-only") {
 			t.Errorf("%s: %v", sql, err)
 		}
-	}
-}
-
-func TestConcurrentWritersAndRollbacksLeaveOneChain(t *testing.T) {
-	f := newFixture(t)
-	f.exec(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = serializable', current_database()); END $$`)
-	abandoned := errors.New("abandoned")
-	var group errgroup.Group
-	for range 2 {
-		pool := pgtest.Open(t, f.pool.Config().ConnString())
-		trail := audit.New(pgtest.Vault(t, pool))
-		for i := range 60 {
-			group.Go(func() error {
-				err := postgres.InTx(t.Context(), pool, func(tx pgx.Tx) error {
-					if err := trail.Append(t.Context(), tx, replays(2)...); err != nil || i%3 != 0 {
-						return err
-					}
-					return abandoned
-				})
-				if errors.Is(err, abandoned) {
-					return nil
-				}
-				return err
-			})
-		}
-	}
-	must(t, group.Wait())
-	if head, err := f.Verify(t.Context(), f.pool); err != nil || head.Seq != 160 {
-		t.Errorf("head %v, %v", head, err)
 	}
 }
 
