@@ -12,10 +12,8 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -51,10 +49,10 @@ func writeFile(t *testing.T, dir, name, text string) string {
 	return path
 }
 
-func startListener(t *testing.T, port int, program string, args ...string) *proctest.Process {
+func startListener(t *testing.T, port int, command *exec.Cmd) *proctest.Process {
 	t.Helper()
-	process := proctest.Start(t, exec.Command(program, args...))
-	process.Until(program+" listens", func() bool {
+	process := proctest.Start(t, command)
+	process.Until(command.Path+" listens", func() bool {
 		conn, err := net.Dial("tcp", fmt.Sprintf("127.0.0.1:%d", port))
 		return err == nil && conn.Close() == nil
 	})
@@ -83,17 +81,17 @@ func startPgBouncer(t *testing.T, database *pgtest.Server, settings string) stri
 	socketDir := direct.Query().Get("host")
 	dir, port := filepath.Dir(socketDir), freePort(t)
 	settings = fromManual(t, "(?s)```ini\n\\[pgbouncer\\]\n(.*?)```") + settings + "\n"
+	users := writeFile(t, dir, "users.txt", `"redrive" "pooler-password"`+"\n")
+	command := exec.Command("pgbouncer", writeFile(t, dir, "pgbouncer.ini", fmt.Sprintf(pgbouncerConfig, socketDir, port, users, settings)))
 	if os.Geteuid() == 0 {
 		// PgBouncer refuses to run as root, so it runs as PostgreSQL does.
 		info, err := os.Stat(socketDir)
 		proctest.Must(t, err)
-		owner, err := user.LookupId(strconv.Itoa(int(info.Sys().(*syscall.Stat_t).Uid)))
-		proctest.Must(t, err)
 		proctest.Must(t, os.Chmod(dir, 0o711))
-		settings += "user = " + owner.Username + "\n"
+		owner := info.Sys().(*syscall.Stat_t)
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}}
 	}
-	users := writeFile(t, dir, "users.txt", `"redrive" "pooler-password"`+"\n")
-	startListener(t, port, "pgbouncer", writeFile(t, dir, "pgbouncer.ini", fmt.Sprintf(pgbouncerConfig, socketDir, port, users, settings)))
+	startListener(t, port, command)
 	return fmt.Sprintf("postgres://redrive:pooler-password@127.0.0.1:%d/shop", port)
 }
 
@@ -138,7 +136,7 @@ func startNginx(t *testing.T, plainPort, tlsPort int, hooksURL, consoleURL strin
 		return replacement
 	})
 	config := writeFile(t, dir, "nginx.conf", fmt.Sprintf(nginxConfig, plainPort, tlsPort, locations))
-	startListener(t, tlsPort, "nginx", "-p", dir, "-e", "stderr", "-c", config)
+	startListener(t, tlsPort, exec.Command("nginx", "-p", dir, "-e", "stderr", "-c", config))
 	return lender.Client().Transport
 }
 

@@ -5,6 +5,7 @@ package interop
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -133,7 +134,7 @@ func startSite(t *testing.T, pgbouncerSettings string) *site {
 }
 
 func (s *site) startProvider(t *testing.T) *proctest.Process {
-	return startListener(t, s.providerPort, "node", "provider/server.js", strconv.Itoa(s.providerPort), s.consoleURL+"/auth/callback")
+	return startListener(t, s.providerPort, exec.Command("node", "provider/server.js", strconv.Itoa(s.providerPort), s.consoleURL+"/auth/callback"))
 }
 
 func (s *site) callsTo(path string) (calls []servertest.Call) {

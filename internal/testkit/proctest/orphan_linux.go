@@ -2,7 +2,5 @@ package proctest
 
 import "syscall"
 
-// diesWithTheTest covers a panic or a timeout, which run no clean-up.
-func diesWithTheTest() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-}
+// dieWithTheTest covers a panic or a timeout, which run no clean-up. It lapses if the program changes its own user.
+func dieWithTheTest(attributes *syscall.SysProcAttr) { attributes.Pdeathsig = syscall.SIGKILL }

@@ -4,5 +4,5 @@ package proctest
 
 import "syscall"
 
-// diesWithTheTest has no equivalent outside Linux.
-func diesWithTheTest() *syscall.SysProcAttr { return nil }
+// dieWithTheTest has no equivalent outside Linux.
+func dieWithTheTest(*syscall.SysProcAttr) {}

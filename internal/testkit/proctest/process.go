@@ -3,6 +3,7 @@
 package proctest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -36,7 +37,8 @@ func Start(t testing.TB, command *exec.Cmd) *Process {
 	log, err := os.Create(p.logPath)
 	Must(t, err)
 	defer log.Close()
-	command.Stdout, command.Stderr, command.SysProcAttr = log, log, diesWithTheTest()
+	command.Stdout, command.Stderr, command.SysProcAttr = log, log, cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})
+	dieWithTheTest(command.SysProcAttr)
 	Must(t, command.Start())
 	go func() {
 		_ = command.Wait()
