@@ -43,7 +43,7 @@ func (s *Service) RecordConfiguration(ctx context.Context) error {
 			if recorded[key] == current[key] {
 				continue
 			}
-			records = append(records, s.settingRecord(key, recorded[key], current[key]))
+			records = append(records, settingRecords(key, recorded[key], current[key])...)
 			writes.Queue(`DELETE FROM redrive.recorded_settings WHERE kind = $1::text AND name = $2::text`, key.kind, key.name)
 			if current[key] != "" {
 				writes.Queue(`INSERT INTO redrive.recorded_settings (kind, name, description) VALUES ($1::text, $2::text, $3::text)`,
@@ -77,7 +77,21 @@ func lockSettings(ctx context.Context, tx pgx.Tx) (map[setting]string, error) {
 	return recorded, err
 }
 
-func (s *Service) settingRecord(key setting, before, after string) *audit.Record {
+// settingRecords tells of a route that has changed source as two changes, one for the auditors of each.
+func settingRecords(key setting, before, after string) []*audit.Record {
+	if key.kind == routeSetting && before != "" && after != "" && sourceOfRoute(before) != sourceOfRoute(after) {
+		return []*audit.Record{settingRecord(key, before, ""), settingRecord(key, "", after)}
+	}
+	return []*audit.Record{settingRecord(key, before, after)}
+}
+
+// sourceOfRoute reads the first fact of a route's description, which is all that is left of a removed route.
+func sourceOfRoute(description string) string {
+	source, _, _ := strings.Cut(strings.TrimPrefix(description, "source: "), ";")
+	return source
+}
+
+func settingRecord(key setting, before, after string) *audit.Record {
 	verb := "Changed"
 	switch {
 	case before == "":
@@ -94,10 +108,7 @@ func (s *Service) settingRecord(key setting, before, after string) *audit.Record
 	case sourceSetting:
 		record.Source = key.name
 	case routeSetting:
-		record.Route = key.name
-		if route := s.cfg.Route(key.name); route != nil {
-			record.Source = route.Source.Name
-		}
+		record.Route, record.Source = key.name, sourceOfRoute(cmp.Or(after, before))
 	}
 	return record
 }

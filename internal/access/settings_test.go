@@ -1,0 +1,26 @@
+package access_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"redrive/internal/access"
+)
+
+func TestARoutesHistoryIsFiledUnderItsSource(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.RecordConfiguration(t.Context()))
+	atFirst := len(f.records(access.ActionConfigure))
+	f.must(f.restart(`source = "billing"`, `source = "code"`).RecordConfiguration(t.Context()))
+	f.must(f.restart(settings[strings.Index(settings, "[[routes]]"):], "").RecordConfiguration(t.Context()))
+
+	records := f.records(access.ActionConfigure)
+	var got []string
+	for _, r := range slices.Backward(records[:len(records)-atFirst]) {
+		got = append(got, r.Source+": "+r.Reason)
+	}
+	if want := []string{"billing: Removed route fulfilment", "code: Added route fulfilment", "code: Removed route fulfilment"}; !slices.Equal(got, want) {
+		t.Errorf("records = %q, want %q", got, want)
+	}
+}
