@@ -2,6 +2,7 @@ package review_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"redrive/internal/review"
@@ -25,4 +26,16 @@ func TestABatchIsOneLineOfTheTrail(t *testing.T) {
 		[]any{"batch_start", "billing, shop", 15, "external", true, "finished"})
 	d.same("whoever only resumed it is still found", lines(review.AuditQuery{Actor: "the-lead"})[0].Action, review.AuditBatchResume)
 	d.same("opened: the events, and a start, halt and resumption for each source", len(lines(review.AuditQuery{Batch: b.ID})), 15+6)
+}
+
+func TestAHaltTellsNoAuditorOfAnotherSourcesFailure(t *testing.T) {
+	d := newDesk(t)
+	d.process(append(numbered(30, delivery{id: "evt"}), delivery{id: "evt_shop", source: "shop", second: 99})...)
+	d.work()
+	d.feed()
+	b := d.rests(d.start(d.preview(replayFailed), review.BatchStart{}), review.BatchHalted)
+	page, err := d.Audit(d.ctx, d.as("auditor", "shop"), review.AuditQuery{Action: review.AuditBatchHalt})
+	d.ok(err)
+	d.same("the record", page.Records[0].Reason, "10 events in a row failed.")
+	d.same("the batch names the cause", strings.Contains(b.HaltReason, "503"), true)
 }

@@ -157,7 +157,10 @@ func (t *turn) judge(ctx context.Context, seen *survey) error {
 		case b.State != BatchRunning:
 			return nil, nil
 		case seen.fatal != "":
-			b.halt(HaltOnFailures, fmt.Sprintf("%d events in a row failed. The last: %s", HaltAfter, fullStop(seen.fatal)))
+			why := fmt.Sprintf("%d events in a row failed.", HaltAfter)
+			b.halt(HaltOnFailures, why+" The last: "+fullStop(seen.fatal))
+			// The record goes to the auditors of every source, and the cause is that of one.
+			return b.records(audit.System, AuditBatchHalt, why), nil
 		case b.trialOver():
 			b.halt(HaltOnTrial, fmt.Sprintf("The trial is over: so far %d succeeded and %d failed. Release the rest, or cancel.", b.Succeeded, b.Failed))
 		default:
