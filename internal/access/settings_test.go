@@ -13,7 +13,8 @@ func TestARoutesHistoryIsFiledUnderItsSource(t *testing.T) {
 	f.must(f.RecordConfiguration(t.Context()))
 	atFirst := len(f.records(access.ActionConfigure))
 	f.must(f.restart(`source = "billing"`, `source = "code"`).RecordConfiguration(t.Context()))
-	f.must(f.restart(settings[strings.Index(settings, "[[routes]]"):], "").RecordConfiguration(t.Context()))
+	_, route, _ := strings.Cut(settings, "[[routes]]")
+	f.must(f.restart("[[routes]]"+route, "").RecordConfiguration(t.Context()))
 
 	records := f.records(access.ActionConfigure)
 	var got []string
