@@ -28,7 +28,7 @@ func New(v *vault.Vault) *Trail { return &Trail{vault: v} }
 
 // Append adds records in the caller's READ COMMITTED transaction, and sets their Seq and At.
 // The chain's lock is held until that ends, so it must be the last lock the transaction takes.
-func (t *Trail) Append(ctx context.Context, tx pgx.Tx, records ...*Record) error {
+func (t *Trail) Append(ctx context.Context, tx postgres.Tx, records ...*Record) error {
 	if len(records) == 0 {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (t *Trail) Log(ctx context.Context, pool *pgxpool.Pool, records ...*Record)
 	return postgres.InTx(ctx, pool, func(tx pgx.Tx) error { return t.Append(ctx, tx, records...) })
 }
 
-func (t *Trail) append(ctx context.Context, tx pgx.Tx, records []*Record) error {
+func (t *Trail) append(ctx context.Context, tx postgres.Tx, records []*Record) error {
 	last, err := lockChain(ctx, tx)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (t *Trail) append(ctx context.Context, tx pgx.Tx, records []*Record) error 
 }
 
 // lockChain returns the last record, with At moved up to the present.
-func lockChain(ctx context.Context, tx pgx.Tx) (last row, err error) {
+func lockChain(ctx context.Context, tx postgres.Tx) (last row, err error) {
 	// Two statements: the second needs a snapshot taken after the wait for the lock.
 	var batch pgx.Batch
 	batch.Queue(`SELECT pg_advisory_xact_lock($1::bigint)`, int64(chainLock))

@@ -81,7 +81,7 @@ func (c *change) markDone(e *entry, reason string) {
 // Withdraw takes back those of a batch's requests that have not started, and
 // leaves their events as they were. within joins the transaction.
 func (in *Inbox) Withdraw(ctx context.Context, source string, batch int64, events []int64,
-	within func(ctx context.Context, tx pgx.Tx, withdrawn []int64) error,
+	within func(ctx context.Context, tx postgres.Tx, withdrawn []int64) error,
 ) error {
 	return in.change(ctx, source, func(c *change) error {
 		entries, err := c.load(ctx, events)

@@ -19,7 +19,7 @@ const sourceLockClass = 0x52447276
 // transitions in memory and sends them in as few round trips as it can.
 type change struct {
 	in     *Inbox
-	tx     pgx.Tx
+	tx     postgres.Tx
 	source string
 	now    time.Time // by the database's clock; set by the first send
 	batch  *pgx.Batch
@@ -35,28 +35,31 @@ type change struct {
 
 // change runs work under the source's lock and commits it.
 func (in *Inbox) change(ctx context.Context, source string, work func(*change) error) error {
-	return postgres.InTx(ctx, in.pool, func(tx pgx.Tx) error {
-		c := in.lock(tx, source)
+	return postgres.InPipelinedTx(ctx, in.pool, func(tx postgres.Tx, first *pgx.Batch) error {
+		c := in.look(tx, first, source).lock()
 		if err := work(c); err != nil {
 			return err
 		}
-		return c.close(ctx)
+		if err := c.flush(ctx); err != nil {
+			return err
+		}
+		c.batch.Queue(`commit`)
+		return c.send(ctx)
 	})
 }
 
 // lock queues the taking of the source's lock, ahead of whatever is read first.
-func (in *Inbox) lock(tx pgx.Tx, source string) *change {
-	c := in.look(tx, source)
+func (c *change) lock() *change {
 	c.batch.Queue(`select clock_timestamp() from pg_advisory_xact_lock($1::int, $2::int)`,
-		sourceLockClass, crc32.ChecksumIEEE([]byte(source))>>1,
+		sourceLockClass, crc32.ChecksumIEEE([]byte(c.source))>>1,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&c.now) })
 	return c
 }
 
-// look starts a change that only reads, and so needs no lock.
-func (in *Inbox) look(tx pgx.Tx, source string) *change {
+// look starts a change. Without the lock it may only read.
+func (in *Inbox) look(tx postgres.Tx, first *pgx.Batch, source string) *change {
 	c := &change{
-		in: in, tx: tx, source: source, batch: &pgx.Batch{},
+		in: in, tx: tx, source: source, batch: first,
 		causes: map[cause]int64{}, marks: map[string]laneMark{}, tally: tally{},
 	}
 	c.batch.Queue(`select ` + postgres.Durable + `, ` + indexedPlans)
@@ -141,13 +144,25 @@ func (c *change) appendRecords(ctx context.Context) error {
 	if len(c.records) == 0 {
 		return nil
 	}
+	// The chain's lock comes after every other.
+	if err := c.send(ctx); err != nil {
+		return err
+	}
 	records := c.records
 	c.records = nil
 	return c.in.trail.Append(ctx, c.tx, records...)
 }
 
-// close writes everything out. The caller commits.
+// close writes everything out, for a caller with more to do in the transaction.
 func (c *change) close(ctx context.Context) error {
+	if err := c.flush(ctx); err != nil {
+		return err
+	}
+	return c.send(ctx)
+}
+
+// flush leaves its last statements queued, so that the commit can travel with them.
+func (c *change) flush(ctx context.Context) error {
 	// Waking adds to the tally, which therefore has to wait for its answer.
 	if waking := c.save(); waking {
 		if err := c.send(ctx); err != nil {
@@ -155,8 +170,5 @@ func (c *change) close(ctx context.Context) error {
 		}
 	}
 	c.tally.queue(c.batch)
-	if err := c.send(ctx); err != nil {
-		return err
-	}
 	return c.appendRecords(ctx)
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,8 +45,9 @@ type Claim struct {
 	At, Since, SyncedFrom time.Time
 	Deferrals             int
 
-	entry *entry
-	late  bool
+	entry  *entry
+	late   bool
+	sealed []byte
 }
 
 // Immediate reports that nothing slow stands between the claim and the call.
@@ -101,24 +104,49 @@ func (in *Inbox) IdempotencyKey(c *Claim, fetched []byte) string {
 	return hex.EncodeToString(key[:])
 }
 
-// Sealed reads the payloads of several claims at once, for OpenSealed. One that is gone is missing from the map.
-func (in *Inbox) Sealed(ctx context.Context, claims []*Claim) (map[int64][]byte, error) {
-	sealed := make(map[int64][]byte, len(claims))
+// ReadPayloads fetches together the payloads of the immediate claims that came without theirs.
+func (in *Inbox) ReadPayloads(ctx context.Context, claims []*Claim) error {
 	var batch pgx.Batch
 	batch.Queue(`select ` + indexedPlans)
-	batch.Queue(`select event, sealed from redrive.payloads where event = any ($1::bigint[])`,
-		column(claims, func(c *Claim) int64 { return c.Event }),
-	).Query(func(rows pgx.Rows) error {
-		var event int64
-		var payload []byte
-		_, err := pgx.ForEachRow(rows, []any{&event, &payload}, func() error {
-			sealed[event] = payload
-			return nil
-		})
-		return err
-	})
-	if err := in.pool.SendBatch(ctx, &batch).Close(); err != nil {
-		return nil, fmt.Errorf("reading payloads: %w", err)
+	if !queuePayloads(&batch, claims) {
+		return nil
 	}
-	return sealed, nil
+	if err := in.pool.SendBatch(ctx, &batch).Close(); err != nil {
+		return fmt.Errorf("reading payloads: %w", err)
+	}
+	return nil
+}
+
+func queuePayloads(batch *pgx.Batch, claims []*Claim) (queued bool) {
+	wanted := map[int64]*Claim{}
+	for _, c := range claims {
+		if c.Immediate() && c.sealed == nil {
+			wanted[c.Event] = c
+		}
+	}
+	if len(wanted) == 0 {
+		return false
+	}
+	batch.Queue(`select event, sealed from redrive.payloads where event = any ($1::bigint[])`, slices.Collect(maps.Keys(wanted))).
+		Query(func(rows pgx.Rows) error {
+			var event int64
+			var sealed []byte
+			_, err := pgx.ForEachRow(rows, []any{&event, &sealed}, func() error {
+				wanted[event].sealed = sealed
+				return nil
+			})
+			return err
+		})
+	return true
+}
+
+// Open returns a claim's message, reading it now if it was not read with others.
+func (in *Inbox) Open(ctx context.Context, c *Claim) (provider.Message, error) {
+	if sealed := c.sealed; sealed != nil {
+		c.sealed = nil
+		return in.OpenSealed(ctx, c.entry.Identity, sealed)
+	}
+	ctx, cancel := context.WithTimeout(ctx, Lease)
+	defer cancel()
+	return in.Message(ctx, c.Event)
 }

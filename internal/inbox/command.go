@@ -23,7 +23,7 @@ type Command struct {
 	Reason  string
 	Batch   int64
 	// Within, if set, adds the caller's own writes to the same transaction.
-	Within func(context.Context, pgx.Tx, []Verdict) error
+	Within func(context.Context, postgres.Tx, []Verdict) error
 }
 
 // Target is an event, with what the person was shown of it. Whatever is set must still hold.
@@ -83,7 +83,7 @@ func (in *Inbox) Act(ctx context.Context, cmd Command) ([]Verdict, error) {
 func (in *Inbox) Preview(ctx context.Context, cmd Command) ([]Verdict, error) {
 	var steps []*step
 	err := postgres.InTx(ctx, in.pool, func(tx pgx.Tx) (err error) {
-		steps, err = in.look(tx, cmd.Source).judgeAll(ctx, cmd)
+		steps, err = in.look(tx, &pgx.Batch{}, cmd.Source).judgeAll(ctx, cmd)
 		return err
 	})
 	return verdictsOf(steps), err

@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"redrive/internal/audit"
+	"redrive/internal/postgres"
 	"redrive/internal/config"
 )
 
@@ -18,7 +17,7 @@ type Erasure struct {
 	Actor  audit.Actor
 	Reason string
 	// Within, if set, adds the caller's own writes to the same transaction.
-	Within func(ctx context.Context, tx pgx.Tx, erased []int64) error
+	Within func(ctx context.Context, tx postgres.Tx, erased []int64) error
 }
 
 // Erase removes the contents of those events that are done or dismissed, records

@@ -33,7 +33,7 @@ type Result struct {
 // Commit records results inside the handler's own transaction. It returns
 // ErrLeaseLost if any is no longer this worker's, and the caller must roll back.
 func (in *Inbox) Commit(ctx context.Context, tx pgx.Tx, results []Result) error {
-	c := in.lock(tx, results[0].Claim.entry.Source)
+	c := in.look(tx, &pgx.Batch{}, results[0].Claim.entry.Source).lock()
 	lost, err := c.finishAll(ctx, results)
 	if err != nil {
 		return err

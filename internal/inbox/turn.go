@@ -11,7 +11,11 @@ import (
 	"redrive/internal/provider"
 )
 
-const maxExtraScan = 2000
+const (
+	maxExtraScan = 2000
+	// This few payloads are read within the turn, where they cost less than another round trip.
+	fewClaims = 16
+)
 
 // Turn records results and claims up to free further events, in one transaction.
 //
@@ -31,6 +35,9 @@ func (in *Inbox) Turn(ctx context.Context, f *Feed, results []Result, free int) 
 		}
 		if free > 0 {
 			claims, err = c.claim(ctx, f, free)
+		}
+		if len(claims) <= fewClaims {
+			queuePayloads(c.batch, claims)
 		}
 		return err
 	})

@@ -22,13 +22,23 @@ const connectTimeout = 5 * time.Second
 const Durable = `CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
 // A process that freezes inside a transaction must not hold its locks for long.
-const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '20s'; SELECT ` + Durable
+const (
+	begin    = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	settings = `SELECT set_config('idle_in_transaction_session_timeout', '20s', true), ` + Durable
+)
 
 // Querier is a pool or a transaction.
 type Querier interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// Tx is a connection inside a transaction.
+type Tx interface {
+	Querier
+	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
+	CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error)
 }
 
 // Open returns a pool that connects on first use, and reads times as UTC. The URL's pool_max_conns overrides maxConns.
@@ -70,7 +80,23 @@ func readTimesAsUTC(_ context.Context, conn *pgx.Conn) error {
 // InTx runs work in a durable READ COMMITTED transaction, whatever the database's defaults,
 // and commits unless work returns an error.
 func InTx(ctx context.Context, pool *pgxpool.Pool, work func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: begin}, work)
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: begin + "; " + settings}, work)
+}
+
+// InPipelinedTx is InTx without round trips of its own, for work that counts them. The batch that
+// work is given begins the transaction when it is sent, and work ends it by sending COMMIT.
+func InPipelinedTx(ctx context.Context, pool *pgxpool.Pool, work func(Tx, *pgx.Batch) error) error {
+	return pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		var first pgx.Batch
+		first.Queue(begin)
+		first.Queue(settings)
+		err := work(conn, &first)
+		if err != nil {
+			// If this fails too, the pool closes the connection, to the same effect.
+			_, _ = conn.Exec(ctx, `ROLLBACK`)
+		}
+		return err
+	})
 }
 
 // Unavailable reports whether err means that the database is down, too slow, read-only, or out

@@ -9,6 +9,7 @@ import (
 	"redrive/internal/access"
 	"redrive/internal/audit"
 	"redrive/internal/inbox"
+	"redrive/internal/postgres"
 )
 
 const (
@@ -140,7 +141,7 @@ func (t *turn) ask(ctx context.Context, source string, items []batchItem, seen *
 	moves := make([]itemMove, len(items))
 	_, err := t.inbox.Act(ctx, inbox.Command{
 		Action: t.b.Action, Source: source, Targets: targets, Actor: t.b.starter, Reason: t.b.Reason, Batch: t.b.ID,
-		Within: func(ctx context.Context, tx pgx.Tx, verdicts []inbox.Verdict) (err error) {
+		Within: func(ctx context.Context, tx postgres.Tx, verdicts []inbox.Verdict) (err error) {
 			if b, err = t.b.claim(ctx, tx); err != nil {
 				return err
 			}
@@ -200,7 +201,7 @@ func (t *turn) withdrawChunk(ctx context.Context, source string, items []batchIt
 		events[i], byEvent[item.event] = item.event, item
 	}
 	b := t.b
-	err := t.inbox.Withdraw(ctx, source, t.b.ID, events, func(ctx context.Context, tx pgx.Tx, withdrawn []int64) (err error) {
+	err := t.inbox.Withdraw(ctx, source, t.b.ID, events, func(ctx context.Context, tx postgres.Tx, withdrawn []int64) (err error) {
 		if len(withdrawn) == 0 {
 			return nil
 		}

@@ -88,7 +88,7 @@ func loadBatch(ctx context.Context, db postgres.Querier, id int64, lock rowLock)
 }
 
 // claim locks the batch and returns a fresh copy, provided that it is still as b saw it.
-func (b *storedBatch) claim(ctx context.Context, tx pgx.Tx) (*storedBatch, error) {
+func (b *storedBatch) claim(ctx context.Context, tx postgres.Tx) (*storedBatch, error) {
 	fresh, err := loadBatch(ctx, tx, b.ID, tryLock)
 	if err == nil && (fresh == nil || fresh.version != b.version) {
 		return nil, errBatchMoved
@@ -97,7 +97,7 @@ func (b *storedBatch) claim(ctx context.Context, tx pgx.Tx) (*storedBatch, error
 }
 
 // save writes a batch that the transaction has locked.
-func (b *storedBatch) save(ctx context.Context, tx pgx.Tx) error {
+func (b *storedBatch) save(ctx context.Context, tx postgres.Tx) error {
 	b.version++
 	_, err := tx.Exec(ctx, `
 		UPDATE redrive.batches SET version = $2::bigint, state = $3::text, include_unknown = $4::boolean, sources = $5::text[],
@@ -142,7 +142,7 @@ type itemMove struct {
 }
 
 // move writes the moves and brings the counts in line. The caller saves the batch.
-func (b *storedBatch) move(ctx context.Context, tx pgx.Tx, moves []itemMove) error {
+func (b *storedBatch) move(ctx context.Context, tx postgres.Tx, moves []itemMove) error {
 	if len(moves) == 0 {
 		return nil
 	}

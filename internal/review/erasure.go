@@ -188,7 +188,7 @@ func (s *Service) eraseEvents(ctx context.Context, id int64, order inbox.Erasure
 	if len(open) > 0 {
 		_, err := s.inbox.Act(ctx, inbox.Command{
 			Action: audit.Dismiss, Source: order.Source, Targets: open, Actor: order.Actor, Reason: order.Reason,
-			Within: func(ctx context.Context, tx pgx.Tx, verdicts []inbox.Verdict) error {
+			Within: func(ctx context.Context, tx postgres.Tx, verdicts []inbox.Verdict) error {
 				var dismissed []int64
 				for _, verdict := range where(verdicts, func(v inbox.Verdict) bool { return v.Refusal == "" }) {
 					dismissed = append(dismissed, verdict.Event)
@@ -200,7 +200,7 @@ func (s *Service) eraseEvents(ctx context.Context, id int64, order inbox.Erasure
 			return err
 		}
 	}
-	order.Within = func(ctx context.Context, tx pgx.Tx, erased []int64) error {
+	order.Within = func(ctx context.Context, tx postgres.Tx, erased []int64) error {
 		if _, err := tx.Exec(ctx, `DELETE FROM redrive.notes WHERE event = ANY($1::bigint[])`, erased); err != nil {
 			return err
 		}
@@ -211,7 +211,7 @@ func (s *Service) eraseEvents(ctx context.Context, id int64, order inbox.Erasure
 }
 
 // noteProgress may hold the trail's lock already, so it does not wait for another confirmation of the same erasure.
-func noteProgress(ctx context.Context, tx pgx.Tx, id int64, erased, dismissed []int64) error {
+func noteProgress(ctx context.Context, tx postgres.Tx, id int64, erased, dismissed []int64) error {
 	tag, err := tx.Exec(ctx, `
 		UPDATE redrive.erasures SET erased = erased || $2::bigint[], dismissed = dismissed || $3::bigint[]
 		WHERE id = (SELECT id FROM redrive.erasures WHERE id = $1::bigint AND receipt IS NULL FOR UPDATE SKIP LOCKED)`, id, erased, dismissed)

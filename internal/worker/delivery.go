@@ -34,7 +34,7 @@ func (r *runner) work(ctx context.Context, j job) {
 		}
 		defer r.memory.Release(weight)
 	}
-	switch d := r.prepare(ctx, j); {
+	switch d := r.prepare(ctx, j.claim); {
 	case d == nil:
 	case r.functions != nil:
 		r.call(ctx, []*delivery{d})
@@ -44,35 +44,23 @@ func (r *runner) work(ctx context.Context, j job) {
 }
 
 // prepare returns nil if the claim has ended without a call.
-func (r *runner) prepare(ctx context.Context, j job) *delivery {
-	d := &delivery{claim: j.claim}
-	err := r.open(ctx, j, d)
-	received := d.message
-	if err == nil && j.claim.Fetch != inbox.FetchNever {
+func (r *runner) prepare(ctx context.Context, claim *inbox.Claim) *delivery {
+	received, err := r.inbox.Open(ctx, claim)
+	d := &delivery{claim: claim, message: received}
+	if err == nil && claim.Fetch != inbox.FetchNever {
 		err = r.refresh(ctx, d)
 	}
-	if suffix := j.claim.Suffix(); err == nil && suffix != "" {
-		d.message = r.route.Source.Sender.WithEventID(d.message, j.claim.Identity().EventID+suffix)
+	if suffix := claim.Suffix(); err == nil && suffix != "" {
+		d.message = r.route.Source.Sender.WithEventID(d.message, claim.Identity().EventID+suffix)
 	}
 	if err == nil && r.functions != nil {
 		err = d.buildArgument(received)
 	}
 	if err != nil {
-		r.ended <- r.uncalled(ctx, j.claim, err)
+		r.ended <- r.uncalled(ctx, claim, err)
 		return nil
 	}
 	return d
-}
-
-func (r *runner) open(ctx context.Context, j job, d *delivery) (err error) {
-	if j.sealed != nil {
-		d.message, err = r.inbox.OpenSealed(ctx, j.claim.Identity(), j.sealed)
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	d.message, err = r.inbox.Message(ctx, j.claim.Event)
-	return err
 }
 
 // hopelessError is a reason, safe for every viewer, why an event cannot be given to its handler.

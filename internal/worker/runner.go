@@ -44,7 +44,6 @@ type runner struct {
 type job struct {
 	claim     *inbox.Claim
 	claimedAt time.Time
-	sealed    []byte // read already, if the claim is immediate
 }
 
 func (w *Worker) newRunner(ctx context.Context, route *config.Route) (r *runner, err error) {
@@ -156,34 +155,14 @@ func (r *runner) afterFailedTurn(ctx context.Context, err error, failures int, r
 
 // dispatch reads the small payloads together and starts every claim.
 func (r *runner) dispatch(ctx context.Context, claims []*inbox.Claim, claimedAt time.Time) {
-	var immediate []*inbox.Claim
-	for _, claim := range claims {
-		if claim.Immediate() {
-			immediate = append(immediate, claim)
-		} else {
-			r.jobs <- job{claim: claim}
-		}
-	}
-	if immediate == nil {
-		return
-	}
-	var sealed map[int64][]byte
-	ok := try(context.WithoutCancel(ctx), "reading payloads", func(ctx context.Context) (err error) {
-		sealed, err = r.inbox.Sealed(ctx, immediate)
-		return err
-	})
+	// After a failure each claim tries for itself.
+	try(ctx, "reading payloads", func(ctx context.Context) error { return r.inbox.ReadPayloads(ctx, claims) })
 	var prepared []*delivery
-	for _, claim := range immediate {
-		j := job{claim: claim, claimedAt: claimedAt, sealed: sealed[claim.Event]}
-		switch {
-		case !ok:
-			r.ended <- postponed(claim)
-		case r.functions == nil:
-			r.jobs <- j
-		default:
-			if d := r.prepare(ctx, j); d != nil {
-				prepared = append(prepared, d)
-			}
+	for _, claim := range claims {
+		if r.functions == nil || !claim.Immediate() {
+			r.jobs <- job{claim: claim, claimedAt: claimedAt}
+		} else if d := r.prepare(ctx, claim); d != nil {
+			prepared = append(prepared, d)
 		}
 	}
 	if prepared != nil {
