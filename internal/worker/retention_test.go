@@ -221,3 +221,15 @@ func unresolvedIn(settledFor map[string]int) (ids []string) {
 	slices.Sort(ids)
 	return ids
 }
+
+func TestRetentionTakesThePatternOfACauseThatIsOver(t *testing.T) {
+	r := newRig(t, billingRoute("ship", `types = ["invoice.paid"]`, byOrder))
+	r.sendUntil("failed", http.StatusBadRequest, "dismissed", "1")
+	r.sendUntil("failed", http.StatusForbidden, "failed", "2")
+	r.do("dismiss", "dismissed")
+	servertest.Until(t, "the tallies are folded", func() bool { return r.value(`select count(*) from redrive.unfolded_tallies`) == "0" })
+	r.exec(`update redrive.causes set last_at = last_at - interval '32 days'`)
+	r.age(31 * day)
+	r.expire()
+	same(t, "causes with a pattern", r.value(`select string_agg(summary, ', ') from redrive.causes where pattern <> ''`), "HTTP 403 Forbidden")
+}
