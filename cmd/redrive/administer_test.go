@@ -36,6 +36,7 @@ func TestHelpAndMistakes(t *testing.T) {
 	expectExit(t, 0, "serve", "")
 	expectExit(t, 0, "--only", "help serve")
 	expectExit(t, 0, "redrive ", "version")
+	expectExit(t, 0, "redrive ", "--version")
 	expectExit(t, 0, "-C redrive", "completion bash")
 	expectExit(t, 2, `did you mean "serve"`, "sevre")
 	expectExit(t, 2, "redrive serve --help", "serve --only hooks,wroker")

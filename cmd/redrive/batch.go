@@ -76,7 +76,7 @@ func (a batchArgs) path() string { return fmt.Sprintf("/batches/%d", a.Batch) }
 
 type batchStartCommand struct {
 	reasonFlag
-	Rate     float64 `help:"Events a second (by default, the pace of the handler)."`
+	Rate     float64 `placeholder:"N" help:"Events a second (by default, the pace of the handler)."`
 	TryFirst bool    `help:"Halt after the first ten."`
 	Detach   bool    `help:"Return at once, without watching."`
 	batchArgs
@@ -127,7 +127,7 @@ func (c batchShowCommand) Run(ctx context.Context, term *terminal) error {
 }
 
 type batchStopArgs struct {
-	Reason string `short:"r" help:"Why, for the audit trail."`
+	Reason string `short:"r" placeholder:"TEXT" help:"Why, for the audit trail."`
 	batchArgs
 }
 
@@ -149,7 +149,7 @@ func (c batchCancelCommand) Run(ctx context.Context, term *terminal) error {
 }
 
 type batchItemsCommand struct {
-	State string `help:"waiting, requested, held, succeeded, failed, skipped or left_out."`
+	State string `placeholder:"STATE" help:"waiting, requested, held, succeeded, failed, skipped or left_out."`
 	pageFlags
 	batchArgs
 }
@@ -166,7 +166,7 @@ func (c batchItemsCommand) Run(ctx context.Context, term *terminal) error {
 }
 
 type batchListCommand struct {
-	State string `help:"running, halted, cancelled or finished."`
+	State string `placeholder:"STATE" help:"running, halted, cancelled or finished."`
 	pageFlags
 	remoteFlags
 }

@@ -29,11 +29,11 @@ type eventsCommand struct {
 type filterFlags struct {
 	State  inbox.State  `help:"pending, failed, done, unsupported, conflict or dismissed."`
 	Status inbox.Status `help:"A kind of pending: ready, running, retry, provider, held_order or held_operation."`
-	Source string       `help:"A source's name."`
-	Route  string       `help:"A route's name."`
-	Type   string       `help:"An exact event type."`
+	Source string       `placeholder:"NAME" help:"A source's name."`
+	Route  string       `placeholder:"NAME" help:"A route's name."`
+	Type   string       `placeholder:"TYPE" help:"An exact event type."`
 	Cause  int64        `placeholder:"ID" help:"A cause from 'redrive review'."`
-	Query  string       `short:"q" help:"An exact event id, object id or operation key."`
+	Query  string       `short:"q" placeholder:"ID" help:"An exact event id, object id or operation key."`
 	periodFlags
 }
 

@@ -1,4 +1,4 @@
-// Redrive is a webhook inbox on PostgreSQL, with a console for what goes wrong.
+// Command redrive runs the webhook inbox, and works with a running one.
 package main
 
 import (
@@ -69,6 +69,9 @@ func run(ctx context.Context, args []string, term *terminal) int {
 	parser.Exit = func(int) { helped = true }
 	if len(args) == 0 || args[0] == "help" {
 		args = append(slices.Clone(args[min(1, len(args)):]), "--help")
+	}
+	if args[0] == "--version" {
+		args = []string{"version"}
 	}
 
 	invocation, err := parser.Parse(args)

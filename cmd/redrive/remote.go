@@ -14,8 +14,8 @@ import (
 
 // apiFlags is embedded in every command that works through the API.
 type apiFlags struct {
-	URL   string `env:"REDRIVE_URL" help:"The console's address (by default, the one in the configuration)."`
-	Token string `env:"REDRIVE_TOKEN" help:"An API token. Prefer the variable: other users can see a command line."`
+	URL   string `env:"REDRIVE_URL" placeholder:"URL" help:"The console's address (by default, the one in the configuration)."`
+	Token string `env:"REDRIVE_TOKEN" placeholder:"TOKEN" help:"An API token. Prefer the variable: other users can see a command line."`
 	configFlag
 }
 
@@ -82,7 +82,7 @@ func query(pairs ...string) url.Values {
 
 type pageFlags struct {
 	Limit  int    `default:"50" help:"How many to list (50 by default, 500 at most)."`
-	Cursor string `help:"Go on from where an earlier list ended."`
+	Cursor string `placeholder:"CURSOR" help:"Go on from where an earlier list ended."`
 }
 
 func (f pageFlags) paged(values url.Values) url.Values {
@@ -92,7 +92,7 @@ func (f pageFlags) paged(values url.Values) url.Values {
 }
 
 type reasonFlag struct {
-	Reason string `required:"" short:"r" help:"Why, for the audit trail."`
+	Reason string `required:"" short:"r" placeholder:"TEXT" help:"Why, for the audit trail."`
 }
 
 // moment is a time as someone types it.

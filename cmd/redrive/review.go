@@ -21,8 +21,8 @@ type reviewCommand struct {
 }
 
 type reviewListCommand struct {
-	Source     string `help:"A source's name."`
-	Route      string `help:"A route's name."`
+	Source     string `placeholder:"NAME" help:"A source's name."`
+	Route      string `placeholder:"NAME" help:"A route's name."`
 	Mine       bool   `help:"Only those assigned to the token's name."`
 	Unassigned bool   `help:"Only those assigned to nobody."`
 	remoteFlags
@@ -80,7 +80,7 @@ func (c reviewShowCommand) Run(ctx context.Context, term *terminal) error {
 
 type reviewTriageCommand struct {
 	causeArgs
-	Assignee *string             `help:"Who is on it; an empty name for nobody."`
+	Assignee *string             `placeholder:"NAME" help:"Who is on it; an empty name for nobody."`
 	Status   *review.CauseStatus `help:"open, investigating or resolved."`
 }
 

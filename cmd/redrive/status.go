@@ -73,7 +73,7 @@ func printDelays(p printer, list review.DelayList) {
 }
 
 type rejectionsCommand struct {
-	Period string `help:"hour, day (the default) or week."`
+	Period string `placeholder:"PERIOD" help:"hour, day (the default) or week."`
 	remoteFlags
 }
 

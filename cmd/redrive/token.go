@@ -23,9 +23,9 @@ type tokenCommand struct {
 
 // recipientFlags say whom a token or link is for.
 type recipientFlags struct {
-	Name   string   `required:"" help:"Who it is for, as the audit trail will show it."`
-	Role   string   `required:"" help:"support, operator, auditor, or a role from the configuration."`
-	Source []string `help:"Limit it to these sources (all by default)."`
+	Name   string   `required:"" placeholder:"NAME" help:"Who it is for, as the audit trail will show it."`
+	Role   string   `required:"" placeholder:"ROLE" help:"support, operator, auditor, or a role from the configuration."`
+	Source []string `placeholder:"NAME" help:"Limit it to these sources (all by default)."`
 }
 
 // Validate keeps an unset shell variable from widening --source to every source.

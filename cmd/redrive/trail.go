@@ -12,11 +12,11 @@ import (
 
 type auditFilterFlags struct {
 	periodFlags
-	Actor    string `help:"A person's or token's name."`
-	Action   string `help:"Such as replay, refetch, reveal or sign_in."`
-	Event    string `help:"The provider's id for an event."`
+	Actor    string `placeholder:"NAME" help:"A person's or token's name."`
+	Action   string `placeholder:"ACTION" help:"Such as replay, refetch, reveal or sign_in."`
+	Event    string `placeholder:"ID" help:"The provider's id for an event."`
 	Batch    string `placeholder:"ID" help:"A batch, with the record of each of its events."`
-	Source   string `help:"A source's name."`
+	Source   string `placeholder:"NAME" help:"A source's name."`
 	Denied   bool   `help:"Only what was refused."`
 	External bool   `help:"Only what could act on the outside world."`
 }
@@ -47,7 +47,7 @@ func (c auditListCommand) Run(ctx context.Context, term *terminal) error {
 }
 
 type auditExportCommand struct {
-	Format string `default:"jsonl" help:"jsonl (the default) or csv."`
+	Format string `default:"jsonl" placeholder:"FORMAT" help:"jsonl (the default) or csv."`
 	auditFilterFlags
 	downloadFlags
 }

@@ -21,8 +21,8 @@ type Erasure struct {
 }
 
 // Erase removes the contents of those events that are done or dismissed, records
-// each in the trail, and returns them. Their identities stay, so that a
-// redelivery or reconciliation brings nothing back.
+// each in the trail, and returns them. Their rows are kept: without one, an
+// event that came again would be stored as new.
 func (in *Inbox) Erase(ctx context.Context, order Erasure) ([]int64, error) {
 	var erased []int64
 	err := in.change(ctx, order.Source, func(c *change) error {

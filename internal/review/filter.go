@@ -19,7 +19,7 @@ type Filter struct {
 	Route  string       `json:"route,omitempty"`
 	Type   string       `json:"type,omitempty"`
 	Cause  int64        `json:"cause,string,omitempty"`
-	// Query is an exact event id, object id or operation key. A key may hold hidden values, so it is never stored.
+	// Query must equal the event's id, its object's id or its operation key. A key may hold hidden values, so it is never stored.
 	Query string    `json:"q,omitempty"`
 	From  time.Time `json:"from,omitzero"` // received at or after
 	To    time.Time `json:"to,omitzero"`   // received before

@@ -256,7 +256,7 @@ func TestScopeHoldsInEveryRead(t *testing.T) {
 		equal(t, fmt.Sprintf("%T without a grant", view), codes[i], fault.Forbidden)
 	}
 
-	// A permission and its source must come from one grant.
+	// One grant's permission does not combine with another's sources.
 	scoped.Grants = append(scoped.Grants, s.as("auditor", "billing").Grants...)
 	d := s.detail(scoped, hidden)
 	conceals(t, []any{d, s.causes(scoped, review.CauseFilter{}), given(s.Cause(ctx, scoped, cause))}, "LedgerLocked")
