@@ -128,13 +128,13 @@ func (g *github) Parse(m Message) (Event, error) {
 	}
 	switch event {
 	case "push":
-		e.ObjectKind, e.ObjectID, e.OccurredAt = "ref", inRepository(f.text("ref")), f.time("repository.pushed_at")
+		e.ObjectKind, e.ObjectID, e.OccurredAt = "ref", inRepository(opaque(f.text("ref"))), f.time("repository.pushed_at")
 	case "create", "delete":
 		prefix := "refs/heads/"
 		if f.text("ref_type") == "tag" {
 			prefix = "refs/tags/"
 		}
-		e.ObjectKind, e.ObjectID = "ref", inRepository(prefix+f.text("ref"))
+		e.ObjectKind, e.ObjectID = "ref", inRepository(opaque(prefix+f.text("ref")))
 	case "status":
 		e.ObjectKind, e.ObjectID, e.OccurredAt = "commit", inRepository(f.text("sha")), f.time("updated_at")
 	default:

@@ -97,9 +97,19 @@ func isCredential(name string) bool {
 }
 
 // digest identifies a message whose sender gives it no id.
-func (m Message) digest() string {
-	sum := sha256.Sum256(m.Body)
+func (m Message) digest() string { return digestOf(m.Body) }
+
+func digestOf(content []byte) string {
+	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:16])
+}
+
+// opaque stands in for a name that must not be shown, because every viewer sees object ids.
+func opaque(name string) string {
+	if name == "" {
+		return ""
+	}
+	return digestOf([]byte(name))
 }
 
 // plainJSON is the behaviour most senders share: no handshake, an empty 200, a JSON body.

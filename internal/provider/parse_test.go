@@ -53,7 +53,7 @@ func TestIdentities(t *testing.T) {
 		{"JSON", "github", github("issues", issueEvent), "d1|9|issues.closed|issue|9007199254740993|"},
 		{"form", "github", githubForm("issues", issueEvent), "d1|9|issues.closed|issue|9007199254740993|"},
 		{"push", "github", github("push", `{"ref":"refs/heads/main","pusher":{"email":"a@example.com"},`+repository+`}`),
-			"d1|9|push|ref|5:refs/heads/main|a@example.com"},
+			"d1|9|push|ref|5:f921bd05e68b03740c450e565e0e6173|a@example.com"},
 		{"alert", "github", github("dependabot_alert", `{"action":"fixed","alert":{"number":2,"updated_at":"`+nowText+`"},`+repository+`}`),
 			"d1|9|dependabot_alert.fixed|dependabot_alert|5:2|"},
 		{"classic", "shopify", shopify("orders/paid", `{"id":820982911946154508,"email":"a@example.com","customer":{"id":3,"email":"a@example.com"}}`),

@@ -94,6 +94,9 @@ func (*shopify) Parse(m Message) (Event, error) {
 	if item := f.text("inventory_item_id"); kind == "inventory_level" && item != "" {
 		e.ObjectID = item + ":" + f.text("location_id")
 	}
+	if kind == "cart" {
+		e.ObjectID = opaque(e.ObjectID) // a cart's id is the token that opens it
+	}
 	for _, owner := range shopifyOwners {
 		if e.ObjectID == "" {
 			kind, e.ObjectID = strings.TrimSuffix(owner, "_id"), f.text(owner)
@@ -139,7 +142,7 @@ func (*shopify) WithEventID(m Message, id string) Message {
 func (*shopify) LookupPaths() []string { return shopifyLookups }
 
 func (*shopify) SafePaths() []string {
-	const leaves = `id admin_graphql_api_id order_id product_id variant_id customer_id location_id inventory_item_id
+	const leaves = `id:digits admin_graphql_api_id order_id product_id variant_id customer_id location_id inventory_item_id
 		line_item_id fulfillment_id collection_id checkout_id subscription_contract_id status kind type test
 		financial_status fulfillment_status shipment_status request_status cancel_reason error_code restock_type
 		currency currency_code presentment_currency amount price total_price subtotal_price total_tax total_discounts

@@ -37,7 +37,7 @@ func literals(doc []byte, root *node) iter.Seq2[string, bool] {
 				if isKey {
 					at.enterKey(literal)
 				}
-				if !yieldPieces(literal, isKey || at.current.allows(), yield) {
+				if !yieldPieces(literal, isKey || at.current.allowsText(string(literal)), yield) {
 					return
 				}
 			case digits[c]:

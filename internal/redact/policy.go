@@ -16,6 +16,7 @@ type Policy struct{ root *node }
 // node is what a policy says at one position in a document. A nil node hides everything below it.
 type node struct {
 	safe     bool
+	digits   bool // safe only if the value is a whole number
 	chosen   bool // named in full by the configuration's show list
 	keys     map[string]*node
 	indexes  map[string]*node
@@ -26,19 +27,22 @@ type node struct {
 type rule struct {
 	segments []string
 	chosen   bool
+	digits   bool
 }
 
 // NewPolicy allows the scalars at the given dotted paths, where * is one key and # any array index.
+// A safe path that ends in ":digits" allows only whole numbers.
 // Email addresses stay masked even there, except at a path that show names without a *:
 // someone chose to display that very field.
 func NewPolicy(safePaths []string, show ...string) *Policy {
 	var rules []rule
 	for _, path := range safePaths {
-		rules = append(rules, rule{segments: splitPath(path)})
+		path, digits := strings.CutSuffix(path, ":digits")
+		rules = append(rules, rule{segments: splitPath(path), digits: digits})
 	}
 	for _, path := range show {
 		segments := splitPath(path)
-		rules = append(rules, rule{segments, !slices.Contains(segments, "*")})
+		rules = append(rules, rule{segments: segments, chosen: !slices.Contains(segments, "*")})
 	}
 	return &Policy{root: compile(rules)}
 }
@@ -52,7 +56,7 @@ func compile(rules []rule) *node {
 		var tails []rule
 		for _, r := range rules {
 			if len(r.segments) > 0 && slices.Contains(heads, r.segments[0]) {
-				tails = append(tails, rule{r.segments[1:], r.chosen})
+				tails = append(tails, rule{r.segments[1:], r.chosen, r.digits})
 			}
 		}
 		return compile(tails)
@@ -60,7 +64,7 @@ func compile(rules []rule) *node {
 	n := &node{keys: map[string]*node{}, indexes: map[string]*node{}, anyKey: below("*"), anyIndex: below("#")}
 	for _, r := range rules {
 		if len(r.segments) == 0 {
-			n.safe, n.chosen = true, n.chosen || r.chosen
+			n.safe, n.chosen, n.digits = true, n.chosen || r.chosen, r.digits && (n.digits || !n.safe)
 		} else if head := r.segments[0]; head != "*" && head != "#" && n.keys[head] == nil {
 			n.keys[head] = below(head, "*")
 			if allDigits(head) {
@@ -100,6 +104,8 @@ func (n *node) index(position string) *node {
 
 func (n *node) allows() bool { return n != nil && n.safe }
 
+func (n *node) allowsText(text string) bool { return n.allows() && (!n.digits || allDigits(text)) }
+
 // find follows a concrete path, in which a number is an array index where the policy knows of an array.
 func (p *Policy) find(path string) *node {
 	n := p.top()
@@ -122,7 +128,7 @@ func (p *Policy) Safe(path string) bool { return p.find(path).allows() }
 func (p *Policy) Display(path, value string) string { return p.find(path).display(value) }
 
 func (n *node) display(value string) string {
-	if !n.allows() {
+	if !n.allowsText(value) {
 		return Hidden
 	}
 	found := findCredentials(nil, value, safeValue)
