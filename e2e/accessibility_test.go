@@ -105,7 +105,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	i.check("no grant")
 	i.checkAt(s.link("support"), "sign-in link")
 	i.checkAt(auth.LinkPath+"?token=spent", "spent link")
-	s.awaitRollback()
+	i.awaitRollback()
 	i.checkSupport()
 	i.signIn("administrator")
 	i.checkBoards()

@@ -17,7 +17,7 @@ func TestRetakeScreenshots(t *testing.T) {
 	s := startDemo(t, 40_000, "")
 	v := s.visit()
 	v.patience = 5 * time.Minute
-	v.until("the bad deploy is rolled back", s.rolledBack.Load)
+	v.awaitRollback()
 	take := func(name, theme string, height int64) {
 		v.prefers(theme)
 		v.resize(1360, height)
@@ -26,7 +26,7 @@ func TestRetakeScreenshots(t *testing.T) {
 	}
 
 	v.signIn("operator")
-	take("overview", "light", 900)
+	take("overview", "light", 812)
 
 	v.signIn("support")
 	v.looksUp(demo.NoAccessEmail)

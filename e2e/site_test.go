@@ -9,7 +9,6 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/demo"
-	"redrive/internal/testkit/servertest"
 )
 
 func TestMain(m *testing.M) {
@@ -45,9 +44,16 @@ func startDemo(t *testing.T, failures int, settings string) *site {
 
 func (s *site) url(path string) string { return s.Config.Console.URL.JoinPath("/").String() + path[1:] }
 
-func (s *site) awaitRollback() {
-	s.t.Helper()
-	servertest.Until(s.t, "the bad deploy is rolled back", s.rolledBack.Load)
+// awaitRollback also waits until Redrive has recorded every first attempt, and the sale's last ones.
+func (v *visitor) awaitRollback() {
+	v.t.Helper()
+	v.until("the bad deploy is rolled back", v.site.rolledBack.Load)
+	v.until("its failures are recorded", func() (recorded bool) {
+		must(v.t, v.site.Pool.QueryRow(v.t.Context(), `
+			select not exists (select from redrive.event_states
+			                   where status in ('ready', 'running') or source = 'store' and state = 'pending')`).Scan(&recorded))
+		return recorded
+	})
 }
 
 func (s *site) link(role string) string {

@@ -24,7 +24,7 @@ func TestOnCallClearsABadDeployAndShipsNothingTwice(t *testing.T) {
 	s := startDemo(t, *failures, "")
 	v := s.visit()
 	v.patience += time.Duration(*failures) * 10 * time.Millisecond
-	v.until("the bad deploy is rolled back", s.rolledBack.Load)
+	v.awaitRollback()
 	paged := time.Now()
 
 	v.signIn("operator")
@@ -110,7 +110,7 @@ func (v *visitor) confirmsAll(reason, button string) {
 func TestSupportAnswersATicketFromAnEmailAddress(t *testing.T) {
 	s := startDemo(t, 40, "")
 	v := s.visit()
-	s.awaitRollback()
+	v.awaitRollback()
 	private := []string{demo.NoAccessEmail, "Sample Customer", "Placeholder Street", "no plan is set up"}
 	const ticket = "https://help.example.com/tickets/7421"
 

@@ -117,7 +117,7 @@ func (o Overview) leftFailed() Verdict {
 	if o.States[inbox.Failed] == 0 {
 		return Verdict{}
 	}
-	detail := say("All are stored, and Review says why they failed.")
+	detail := say("All are stored, and Review says why.")
 	if len(routes) > 0 {
 		detail = detail.say(" The owner is ", fullStop(routes[0].Owner))
 	}
