@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"redrive/internal/audit"
-	"redrive/internal/postgres"
 	"redrive/internal/config"
+	"redrive/internal/postgres"
 )
 
 // Erasure is a person's order to remove what events of one source say about a
