@@ -116,7 +116,7 @@ linters:
             - { pkg: redrive/internal/server, desc: the server wires web together }
             - { pkg: redrive/internal/demo, desc: the demo is built on the product }
         production:
-          files: ["$all", "!$test", "!**/internal/testkit/**", "!**/e2e/**"]
+          files: ["$all", "!$test", "!**/internal/testkit/**", "!**/e2e/**", "!**/bench/*.go"]
           deny:
             - { pkg: redrive/internal/testkit, desc: test support stays out of the product }
             - { pkg: testing, desc: test support stays out of the product }

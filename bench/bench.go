@@ -20,8 +20,9 @@ import (
 type bench struct {
 	options
 	postgres  *rig.Postgres
-	temporary bool     // the directory goes at the end
-	scratch   []string // databases that go at the end
+	temporary bool            // the directory goes at the end
+	scratch   []string        // databases that go at the end
+	seeded    map[string]bool // kept databases that this run has filled
 
 	targets, runs, failures report.Table
 	sections                []*report.Table
@@ -29,7 +30,7 @@ type bench struct {
 }
 
 func newBench(ctx context.Context, o options) (b *bench, err error) {
-	b = &bench{options: o, temporary: o.dir == ""}
+	b = &bench{options: o, temporary: o.dir == "", seeded: map[string]bool{}}
 	b.targets = report.Table{Title: "Targets", Columns: []string{"Work", "Redrive", "Against", "Ratio", "Target", "Met"}}
 	b.failures = report.Table{Title: "Scenarios that failed", Columns: []string{"Scenario", "Why"}}
 	b.runs = report.Table{

@@ -29,6 +29,12 @@ var scenarios = []scenario{
 	{"drain-sql", "the same to a SQL handler, with and without history ordering", true, (*bench).drainToSQL},
 	{"drain-history", "the same to an HTTP handler with history ordering", false, (*bench).drainHistoryToHTTP},
 	{"idle", "receipt to handler call on an idle system", true, (*bench).idle},
+	{"replay", "queueing a replay of 10,000", true, (*bench).replay},
+	{"console", "pages, filters and API calls at 10,000 and 10 million events", true, (*bench).console},
+	{"memory", "64 senders of 25 MB bodies", true, (*bench).memory},
+	{"wide", "start-up, previews, exports, the audit trail and the CLI at two sizes", true, (*bench).wide},
+	{"soak", "ingest, workers and console together", false, (*bench).soakPlainly},
+	{"soak-snapshot", "the same with an old snapshot held open", false, (*bench).soakWithSnapshot},
 }
 
 type options struct {
