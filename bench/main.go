@@ -33,6 +33,7 @@ var scenarios = []scenario{
 	{"console", "pages, filters and API calls at 10,000 and 10 million events", true, (*bench).console},
 	{"memory", "64 senders of 25 MB bodies", true, (*bench).memory},
 	{"wide", "start-up, previews, exports, the audit trail and the CLI at two sizes", true, (*bench).wide},
+	{"senders", "receiving from each provider", true, (*bench).senders},
 	{"soak", "ingest, workers and console together", false, (*bench).soakPlainly},
 	{"soak-snapshot", "the same with an old snapshot held open", false, (*bench).soakWithSnapshot},
 }
