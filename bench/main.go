@@ -62,17 +62,17 @@ func main() {
 
 func parseFlags() (o options, err error) {
 	var names []string
-	help := "the scenarios, separated by commas, or all (those marked * are left out by default):"
+	help := []string{"the scenarios, separated by commas, or all (those marked * are left out by default):"}
 	for _, s := range scenarios {
 		names = append(names, s.name)
 		mark := "*"
 		if s.byDefault {
 			o.scenarios, mark = append(o.scenarios, s.name), ""
 		}
-		help += fmt.Sprintf("\n%-15s %s", s.name+mark, s.about)
+		help = append(help, fmt.Sprintf("%-15s %s", s.name+mark, s.about))
 	}
 	o.contenders = []string{redrive, redriveHistory, handWritten, river, riverUI}
-	flag.Func("run", help, choice(&o.scenarios, names))
+	flag.Func("run", strings.Join(help, "\n"), choice(&o.scenarios, names))
 	flag.Func("only", "run only these contenders: "+strings.Join(o.contenders, ", "), choice(&o.contenders, o.contenders))
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies every size and duration, except the soak's")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often the contenders take turns")
