@@ -199,14 +199,14 @@ const firstSecond = 1_700_000_000
 
 // delivery describes a Stripe event. Only the id is needed.
 type delivery struct {
-	id, source, eventType, object, email string
-	second                               int
+	id, source, eventType, object, customer, email string
+	second                                         int
 }
 
 func (e delivery) body() []byte {
 	return fmt.Appendf(nil, `{"id":%q,"object":"event","type":%q,"created":%d,"livemode":true,`+
-		`"data":{"object":{"id":%q,"object":"invoice","customer_email":%q,"amount":2000}}}`,
-		e.id, cmp.Or(e.eventType, "invoice.paid"), firstSecond+e.second, cmp.Or(e.object, "in_"+e.id), cmp.Or(e.email, "buyer@example.com"))
+		`"data":{"object":{"id":%q,"object":"invoice","customer":%q,"customer_email":%q,"amount":2000}}}`,
+		e.id, cmp.Or(e.eventType, "invoice.paid"), firstSecond+e.second, cmp.Or(e.object, "in_"+e.id), e.customer, cmp.Or(e.email, "buyer@example.com"))
 }
 
 // numbered makes n events like the given one, a second apart, with its id as their prefix.

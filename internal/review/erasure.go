@@ -48,7 +48,8 @@ func (s *Service) PreviewErasure(ctx context.Context, p *access.Principal, req E
 	if value == "" || len(value) > maxTermLength {
 		return Erasure{}, fault.New(fault.Invalid, "Give an email address or an id of at most %d bytes.", maxTermLength)
 	}
-	matching, args := s.selectLookup(p.Scope(config.PayloadErase), value)
+	// This follows every event of an address, for one with more than the limit is refused anyway.
+	matching, args := customerSQL(MaxErasureEvents), s.customerArgs(p.Scope(config.PayloadErase), value)
 	var id int64
 	err := postgres.InTx(ctx, s.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, pinnedPlans); err != nil {

@@ -60,3 +60,25 @@ func TestErasure(t *testing.T) {
 	d.exec(`UPDATE redrive.erasures SET created_at = now() - interval '61 minutes'`)
 	d.refused(errorOf(d.Erase(d.ctx, lead, e.ID, confirm)), fault.Conflict)
 }
+
+func TestErasingAnAddressCoversEveryCustomerIDThatCameWithIt(t *testing.T) {
+	d := newDesk(t)
+	const address, another = "leaver@example.com", "billing@example.com"
+	d.receive(delivery{id: "evt_first", customer: "cus_old", email: address})
+	d.receive(numbered(25, delivery{id: "evt_newer", customer: "cus_new", email: address})...)
+	d.receive(delivery{id: "evt_old_id", customer: "cus_old", email: another}, delivery{id: "evt_new_id", customer: "cus_new", email: another})
+	kept := d.receive(delivery{id: "evt_stranger", customer: "cus_other", email: another},
+		delivery{id: "evt_out_of_scope", source: "shop", customer: "cus_new", email: another})
+
+	lead := d.as("lead", "billing")
+	byID, err := d.PreviewErasure(d.ctx, lead, review.ErasureRequest{Value: "cus_old"})
+	d.ok(err)
+	d.same("events of one id", byID.Total, 2)
+
+	e, err := d.PreviewErasure(d.ctx, lead, review.ErasureRequest{Value: address})
+	d.ok(err)
+	e, err = d.Erase(d.ctx, lead, e.ID, review.ErasureConfirmation{Reason: "request 8", DismissUnresolved: true})
+	d.ok(err)
+	d.same("erased", e.Receipt.Erased, 28)
+	d.same("payloads left, and those of others", []int{d.count(`redrive.payloads`), d.count(`redrive.payloads WHERE event = ANY($1)`, kept)}, []int{2, 2})
+}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"redrive/internal/access"
 	"redrive/internal/audit"
 	"redrive/internal/config"
@@ -14,24 +16,38 @@ import (
 	"redrive/internal/inbox"
 )
 
-// judged is how many of a term's newest events the verdict rests on.
-const judged = 500
+const (
+	// judged is how many of a term's newest events the verdict rests on.
+	judged = 500
+	// followed is how many of an address's newest events a lookup takes customer ids from.
+	followed = 20
+)
 
 var (
-	// Many events, such as a subscription's, name the customer only by id. So an email address also
-	// finds the customer ids of its newest events: every provider lists that id first.
-	byCustomerIDSQL = `(select found.event from (
-			select distinct (select lookups[1] from redrive.payloads where event = named.event) as hash
-			from (select c.event from redrive.lookups c
-			      where @is_address::bool and c.hash between @sel_lookup::bigint and @sel_lookup::bigint and ` + inGivenSources(`c.event`) + `
-			      order by c.hash desc, c.event desc limit 20) named offset 0) customer
-		cross join lateral ` + withLookup(`customer.hash`) + ` found)`
+	lookupSQL = customerSQL(followed) + newestFirst
 
-	customerSQL = termSQL(inGivenSources, withLookup(`@sel_lookup::bigint`), byCustomerIDSQL) + newestFirst
-
-	lookupStatusSQL = `select found.event, s.status::text from (` + customerSQL + `) found
+	lookupStatusSQL = `select found.event, s.status::text from (` + lookupSQL + `) found
 		cross join lateral ` + stateOf(`found.event`, `status`, `status`) + ` s`
 )
+
+// customerSQL returns a query, to embed, for the events that hold a term as an id or a lookup value.
+// Many events, such as a subscription's, name the customer only by id. So an email address also
+// finds the customer ids of its newest events, as many as follow says: every provider lists that id first.
+func customerSQL(follow int) string {
+	return termSQL(inGivenSources, withLookup(`@sel_lookup::bigint`), `(select found.event from (
+			select distinct (select lookups[1] from redrive.payloads where event = named.event) as hash
+			from (select c.event from redrive.lookups c
+			      where @sel_is_address::bool and c.hash between @sel_lookup::bigint and @sel_lookup::bigint and `+inGivenSources(`c.event`)+`
+			      order by c.hash desc, c.event desc limit `+strconv.Itoa(follow)+`) named offset 0) customer
+		cross join lateral `+withLookup(`customer.hash`)+` found)`)
+}
+
+// customerArgs are customerSQL's arguments for all of a term's events in scope.
+func (s *Service) customerArgs(scope access.Scope, term string) pgx.NamedArgs {
+	return merged(everything.args(Filter{}), s.termArgs(term), pgx.NamedArgs{
+		"sel_lookup": s.vault.LookupHash(term), "sel_is_address": strings.Contains(term, "@"), "sel_sources": sourcesArg(scope),
+	})
+}
 
 // Lookup finds events by a customer's email address or id, by an order, or by an event id,
 // object id or operation key. It is audited, without the value.
@@ -80,10 +96,9 @@ func lookupScope(p *access.Principal) access.Scope {
 }
 
 func (r *reading) lookup(ctx context.Context, value string, received Filter, w window) (result LookupResult, err error) {
-	_, args := r.selectLookup(r.scope, value)
-	args["is_address"] = strings.Contains(value, "@")
+	args := r.customerArgs(r.scope, value)
 	var ids []int64
-	r.askIDs(customerSQL, merged(args, window{before: w.before, limit: w.limit + 1}.args(received)), &ids)
+	r.askIDs(lookupSQL, merged(args, window{before: w.before, limit: w.limit + 1}.args(received)), &ids)
 
 	// The focus is the oldest event in the worst state: the customer has waited for it longest.
 	counts, focus := map[inbox.State]int64{}, map[inbox.State]int64{}

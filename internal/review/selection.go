@@ -97,7 +97,6 @@ const newestFirst = ` order by event desc limit @sel_limit::int`
 
 var (
 	searchSQL = termSQL(inGivenRuns)
-	lookupSQL = termSQL(inGivenSources, withLookup(`@sel_lookup::bigint`))
 
 	wholeRunsSQL = `select e.event from ` + givenRuns + ` cross join lateral ` + inBothTables(`event`,
 		inRun+` and cause = r.cause and event < `+idBefore+` and event >= `+idFrom+` offset 0`) + ` e`
@@ -191,12 +190,6 @@ func (s *Service) selectAll(ctx context.Context, db postgres.Querier, scope acce
 		return searchSQL, merged(everything.args(f), runSetArgs(runs), s.termArgs(f.Query)), err
 	}
 	return wholeRunsSQL, merged(everything.args(f), runArgs(runs)), err
-}
-
-// selectLookup is selectAll for the events that hold value as an id or a lookup value.
-func (s *Service) selectLookup(scope access.Scope, value string) (string, pgx.NamedArgs) {
-	return lookupSQL, merged(everything.args(Filter{}), s.termArgs(strings.TrimSpace(value)),
-		pgx.NamedArgs{"sel_lookup": s.vault.LookupHash(value), "sel_sources": sourcesArg(scope)})
 }
 
 // sourcesArg is null for every source.
