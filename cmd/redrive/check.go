@@ -28,11 +28,15 @@ func (c checkCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
+	env := server.ReadEnvironment()
+	// The probes report a conflict themselves, beside whatever else they find.
+	if err := env.Conflict(cfg); err != nil && !c.Probe {
+		return err
+	}
 	if err := printRouting(term.Out, cfg); err != nil || !c.Probe {
 		return err
 	}
 	var results []probe.Result
-	env := server.ReadEnvironment()
 	if err := env.Check(cfg); err != nil {
 		problem, fix, _ := strings.Cut(err.Error(), ": ")
 		results = append(results, probe.Result{Subject: "database", Detail: problem, Fix: fix})

@@ -27,3 +27,10 @@ func TestInitCheckAndSend(t *testing.T) {
 	t.Setenv("DATABASE_URL", "")
 	expectExit(t, 1, "Fix: set DATABASE_URL", "check --probe")
 }
+
+func TestCheckRefusesTwoDatabasesButNeedsNone(t *testing.T) {
+	installAt(t, `data_dir = "data"`, "postgres://127.0.0.1:9/unused", pgtest.Key)
+	expectExit(t, 1, "two databases are chosen", "check")
+	installAt(t, "", "", "")
+	expectExit(t, 0, "is valid", "check")
+}

@@ -35,14 +35,23 @@ func ReadEnvironment() Environment {
 	return Environment{DatabaseURL: strings.TrimSpace(os.Getenv("DATABASE_URL")), Key: strings.TrimSpace(os.Getenv("REDRIVE_KEY"))}
 }
 
+// Conflict refuses an environment that contradicts the configuration. One that is merely incomplete passes.
+func (e Environment) Conflict(cfg *config.Config) error {
+	if e.DatabaseURL != "" && cfg.DataDir != "" {
+		return fmt.Errorf("two databases are chosen: unset DATABASE_URL, or remove data_dir from %s", cfg.Path)
+	}
+	return nil
+}
+
 // Check refuses unless exactly one place to store events has been chosen, with a usable key.
 func (e Environment) Check(cfg *config.Config) error {
+	if err := e.Conflict(cfg); err != nil {
+		return err
+	}
 	switch {
 	case e.DatabaseURL == "" && cfg.DataDir == "":
 		return fmt.Errorf("no database is chosen: set DATABASE_URL and REDRIVE_KEY, "+
 			"or put data_dir = \"redrive-data\" at the top of %s to run a private PostgreSQL there", cfg.Path)
-	case e.DatabaseURL != "" && cfg.DataDir != "":
-		return fmt.Errorf("two databases are chosen: unset DATABASE_URL, or remove data_dir from %s", cfg.Path)
 	case e.DatabaseURL != "" && e.Key == "":
 		return errors.New("REDRIVE_KEY is not set: make one with `openssl rand -base64 32`, and keep it safe, for payloads cannot be read without it")
 	case e.Key != "":
