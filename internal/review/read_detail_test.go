@@ -158,6 +158,9 @@ func TestReadsFollowARealWorker(t *testing.T) {
 		}
 	}
 	equal(t, "reason", s.detail(s.support, done).Reason, "Applied and committed by its SQL function.")
+	mentions(t, fmt.Sprint(s.detail(s.support, done).Timeline), "Attempt 1 (delivery): applied and committed by its SQL function")
+	renamed := sceneOn(t, s.pool, strings.Replace(sceneConfig, `name = "orders"`, `name = "sales"`, 1))
+	equal(t, "reason once the route is gone", renamed.detail(renamed.support, done).Reason, "Its handler reported success.")
 	conceals(t, s.detail(s.support, failed), "NoStock")
 	d := s.detail(s.operator, failed)
 	mentions(t, d.Reason+d.Attempts[0].Diagnostic, "P0001", "NoStock")

@@ -10,9 +10,7 @@ import (
 // explain gives an event its state, its owner and a reason in plain words.
 func (r *reading) explain(e row) row {
 	e.State, e.Owner = e.Status.State(), r.owner(e.Source, e.Route)
-	if route := r.route(e.Source, e.Route); route != nil {
-		e.inDatabase = route.Function != ""
-	}
+	e.success = successOn(r.route(e.Source, e.Route))
 	if e.State != inbox.Pending {
 		e.Reason = fullStop(capitalised(cmp.Or(e.stored, settledReasons[e.State], e.words(inbox.OutcomeApplied))))
 		if e.State == inbox.Dismissed && e.stored != "" {

@@ -20,7 +20,7 @@ type row struct {
 	stored      string // the reason that the inbox gave
 	startedAt   *time.Time
 	request     *request
-	inDatabase  bool // its handler is a SQL function
+	success     string // what a success proves of its route's handler
 }
 
 // request is the replay or refetch that a pending event is carrying out.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"redrive/internal/audit"
+	"redrive/internal/config"
 	"redrive/internal/inbox"
 )
 
@@ -18,7 +19,6 @@ var originTitles = map[inbox.Origin]string{
 
 var outcomeWords = map[inbox.Outcome]string{
 	"":                          "running",
-	inbox.OutcomeApplied:        "accepted by the application",
 	inbox.OutcomeAlreadyApplied: "already applied, so nothing was called",
 	inbox.OutcomeSuperseded:     "superseded by a newer event, so nothing was called",
 	inbox.OutcomeFailed:         "failed",
@@ -27,10 +27,21 @@ var outcomeWords = map[inbox.Outcome]string{
 	inbox.OutcomeRouteChanged:   "not run, because the route had changed",
 }
 
-// words tells an outcome. Over HTTP, Redrive knows only that the application accepted the event.
-func (e row) words(outcome inbox.Outcome) string {
-	if outcome == inbox.OutcomeApplied && e.inDatabase {
+// successOn words a success on a route, which is nil once it has left the configuration.
+// Over HTTP, Redrive knows only that the application accepted the event.
+func successOn(route *config.Route) string {
+	switch {
+	case route == nil:
+		return "its handler reported success"
+	case route.Function != "":
 		return "applied and committed by its SQL function"
+	}
+	return "accepted by the application"
+}
+
+func (e row) words(outcome inbox.Outcome) string {
+	if outcome == inbox.OutcomeApplied {
+		return e.success
 	}
 	return cmp.Or(outcomeWords[outcome], spaced(string(outcome)))
 }
