@@ -17,10 +17,10 @@ var (
 	scrubber = NewScrubber([]string{"correct horse/battery+staple", "12345", "", "x"})
 	policy   = NewPolicy([]string{"id", "data.id", "data.status", "data.order"})
 	payload  = []byte(`{"id":"evt_1Nq8","data":{"id":"in_1MtHbELkdIwHu7ix","status":"past_due","order":4242424242424242,
-		"name":"Zephyrine O'Quill-Feather","city":"S\u00e3o Jo\u00e3o","street":"48 Marmalade Wharf","alley":"Große Straße",
-		"kanji":"山田太郎","surname":"Li","zip":90210,"quantity":422,"exp_year":2031,"method":"send_invoice","previous":"past_due",
+		"name":"Zzforename O'Qqleft-Qqright","city":"S\u00e3o Jo\u00e3o","street":"17 Xxstreetname Xxquay","alley":"Große Straße",
+		"kanji":"甲乙丙丁","surname":"Xq","zip":90210,"quantity":422,"exp_year":2031,"method":"send_invoice","previous":"past_due",
 		"description":"Payment for the invoice","link":"https://pay.example.com/receipts/ledger","folder":"C:\\notes\\tulip",
-		"note":"please leave the parcel behind the green shed and ring Bartholomew twice before noon"}}`)
+		"note":"please leave the parcel behind the green shed and ring Vvneighbour twice before noon"}}`)
 )
 
 // Each case marks what must go with «», and everything else must stay.
@@ -47,11 +47,11 @@ var patternCases = []string{
 	`{"api_key": "«two words»", "n": 1}`, `{\"password\":\"«hunter»\"}`, "password=«hunter» user=app", "Cookie: «a=1; b=2»\nnext",
 	"-----BEGIN RSA PRIVATE KEY-----«\nMIIB\nabc\n»-----END RSA PRIVATE KEY-----",
 	"invalid token: expired", "Basic authentication failed", "signature: mismatch", "missing client_secret_file",
-	"to <«o'neil+x@mail.example.co.uk»>.", "«a%40example.com»", `«a\u0040example.com»`, "«josé@exämple.de»", "«zq7731@exa»...", "lodash@4.17.21 @here",
+	"to <«o'buyer+x@mail.example.co.uk»>.", "«a%40example.com»", `«a\u0040example.com»`, "«büyér@exämple.de»", "«buyer42@exa»...", "lodash@4.17.21 @here",
 	"call «+44 20 7946 0958» or «(415) 555-0132», «415-555-0132», «020 7946 0958»", "«+14155550132»", "phone: «4155550132»", "«06 12 34 56 78»",
 	"card «4242 4242 4242 4242», «4000-0566-5566-5556», «378282246310005»",
-	`duplicate key value violates unique constraint "users_email_key" DETAIL: Key (name)=(«Ada (x)») already exists. (SQLSTATE 23505)`,
-	"DETAIL: Failing row contains («1, Ada,\nnull»).\nCONTEXT: x", "Failing row contains («1, Ad»", "Duplicate entry '«Ada»' for key 'name'",
+	`duplicate key value violates unique constraint "users_email_key" DETAIL: Key (name)=(«Qqa (x)») already exists. (SQLSTATE 23505)`,
+	"DETAIL: Failing row contains («1, Qqa,\nnull»).\nCONTEXT: x", "Failing row contains («1, Qq»", "Duplicate entry '«Qqa»' for key 'name'",
 	"HTTP 502 at 2027-01-02T16:45:10.123+01:00, 2027-01-02 16:45:10 +0100, 1798908310, 1798908310123, 10.120.200.100:5432, 02-01-2027 16:45",
 	"cus_NffrFeUfNV2Hib evt_1NG8Du2eZvKYlo2CUI79vXWy txn_01hsdn96k2hxjzsq5yerecdj9j SM8f742231b10e8888abcd99aa00bb85a5 820982911946154508",
 	"3f2b8a1c-9D4E-4f6a-8b7c-0123456789ab AbstractSingletonProxyFactoryBeanException orders_2026_customer_id_created_at_idx",
@@ -86,13 +86,13 @@ func TestReasonsKeepTheirLinks(t *testing.T) {
 
 func TestDiagnosticLosesThePayloadsHiddenValues(t *testing.T) {
 	for _, marked := range []string{
-		"LedgerLocked: no plan for «Zephyrine O'Quill-Feather» at «48 Marmalade Wharf»",
-		"«ZEPHYRINE» unknown; Dear Ms «Feather»", "«Quill», «Zephyrine»!", "user_«zephyrine»_7", "customer«Zephyrine»Missing",
-		"«Zephyrine O&#39;Quill-Feather»", "«Zephyrine+O%27Quill-Feather»", `«S\u00e3o Jo\u00e3o»`, `«S\\u00e3o Jo\\u00e3o»`,
+		"LedgerLocked: no plan for «Zzforename O'Qqleft-Qqright» at «17 Xxstreetname Xxquay»",
+		"«ZZFORENAME» unknown; Dear Ms «Qqright»", "«Qqleft», «Zzforename»!", "user_«zzforename»_7", "customer«Zzforename»Missing",
+		"«Zzforename O&#39;Qqleft-Qqright»", "«Zzforename+O%27Qqleft-Qqright»", `«S\u00e3o Jo\u00e3o»`, `«S\\u00e3o Jo\\u00e3o»`,
 		"«S&atilde;o Jo&#xE3;o»", "«S%C3%A3o%20Jo%C3%A3o»", `b'«S\xc3\xa3o Jo\xc3\xa3o»'`, "«SAO JOAO»", "«Sa\u0303o»", "«GROSSE STRASSE»",
-		"顧客«山田太郎»が見つかりません", "«山田»様", "Mr «Li» is not in the list", "zip «90210» is invalid", `«C:\\notes\\tulip»`,
-		`value "«Zeph»..." too long`, "too long: «48 Marm»", "«Marmala» is too long",
-		"cannot print '«behind the green shed»'", "ask «Bartholomew»", "expires in «2031»", "«send_invoice» is not allowed", "bad «Payment for the invoice»",
+		"顧客«甲乙丙丁»が見つかりません", "«甲乙»様", "Mr «Xq» is not in the list", "zip «90210» is invalid", `«C:\\notes\\tulip»`,
+		`value "«Zzfo»..." too long`, "too long: «17 Xxst»", "«Xxstree» is too long",
+		"cannot print '«behind the green shed»'", "ask «Vvneighbour»", "expires in «2031»", "«send_invoice» is not allowed", "bad «Payment for the invoice»",
 		// What only resembles a hidden value stays.
 		"payment failed for invoice in_1MtHbELkdIwHu7ix (evt_1Nq8): past_due, HTTP 422 on 2031-01-02, order 4242424242424242",
 		"could not send; ring buffer is behind the ledger; receipts are late",
@@ -106,7 +106,7 @@ func TestDiagnosticLosesThePayloadsHiddenValues(t *testing.T) {
 
 func TestNothingLeaksAtTheEdgeOfTheWindow(t *testing.T) {
 	for length := window - 80; length < window+lookahead+10; length += 7 {
-		text := "token=" + strings.Repeat("9", length) + " someone@example.com, correct horse/battery+staple, Zephyrine " + strings.Repeat(".", length%600)
+		text := "token=" + strings.Repeat("9", length) + " someone@example.com, correct horse/battery+staple, Zzforename " + strings.Repeat(".", length%600)
 		if got := scrubber.Diagnostic([]byte(text), policy, payload); strings.ContainsAny(got, "9scZ") {
 			t.Fatalf("after %d bytes: %q", length, got)
 		}
@@ -115,7 +115,7 @@ func TestNothingLeaksAtTheEdgeOfTheWindow(t *testing.T) {
 
 func TestDiagnosticGivesUpSafely(t *testing.T) {
 	text := strings.Repeat("aaa ", 1000)
-	got := scrubber.Diagnostic([]byte("Zephyrine "+text), nil, []byte(`["`+text+`","Zephyrine"]`))
+	got := scrubber.Diagnostic([]byte("Zzforename "+text), nil, []byte(`["`+text+`","Zzforename"]`))
 	if !strings.HasPrefix(got, "[withheld") {
 		t.Errorf("got %.80q", got)
 	}
@@ -173,7 +173,7 @@ func FuzzScrubber(f *testing.F) {
 }
 
 func BenchmarkDiagnostic(b *testing.B) {
-	sentence := "ActiveRecord::RecordInvalid: no plan for Zephyrine <zq7731@example.org> on in_1MtHbELkdIwHu7ix (HTTP 422)\n"
+	sentence := "ActiveRecord::RecordInvalid: no plan for Zzforename <buyer42@example.org> on in_1MtHbELkdIwHu7ix (HTTP 422)\n"
 	docOf := func(size int) []byte {
 		return []byte("[" + strings.Repeat(string(payload)+",", size/len(payload)) + "0]")
 	}

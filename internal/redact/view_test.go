@@ -41,7 +41,7 @@ func TestView(t *testing.T) {
 		{"long ids", `{"id":"cs_live_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6"}`, `{"id":"cs_live_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6"}`},
 		{"commit ids", `{"id":"9fceb02d0ae598e95dc970b74767f19372d61af8"}`, `{"id":"9fceb02d0ae598e95dc970b74767f19372d61af8"}`},
 		{"unstorable text", "{\"id\":\"a\\u0000\xff\"}", `{"id":"a��"}`},
-		{"not JSON", `name=Zephyrine`, `"[hidden]"`},
+		{"not JSON", `name=Zzforename`, `"[hidden]"`},
 	} {
 		if got := string(p.View([]byte(c.doc))); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", c.name, got, c.want)
@@ -70,8 +70,8 @@ func TestViewIsBounded(t *testing.T) {
 func TestDiff(t *testing.T) {
 	p := NewPolicy([]string{"status", "n", "items.#"})
 	got := p.Diff(
-		[]byte(`{"status":"open","name":"Ada","same":"\u0041","n":9007199254740992,"items":[1],"gone":{"a":1},"o":{"a":1}}`),
-		[]byte(`{"o": {"a": 1},"status":"paid","name":"Eve","same":"A","n":9007199254740993,"items":[1,2],"a@example.com":null}`))
+		[]byte(`{"status":"open","name":"Qqa","same":"\u0041","n":9007199254740992,"items":[1],"gone":{"a":1},"o":{"a":1}}`),
+		[]byte(`{"o": {"a": 1},"status":"paid","name":"Qqb","same":"A","n":9007199254740993,"items":[1,2],"a@example.com":null}`))
 	want := []Change{
 		{"status", "open", "paid"}, {"name", Hidden, Hidden}, {"n", "9007199254740992", "9007199254740993"},
 		{"items.1", "", "2"}, {"gone", "{…}", ""}, {Hidden, "", "null"},

@@ -13,7 +13,7 @@ func TestErasureTakesTheHandlersWordsFromTheirCause(t *testing.T) {
 [roles.privacy]
 permissions = ["payload.erase", "events.triage"]`})
 	// The name comes from the application's own records, so scrubbing cannot know it.
-	s.App.Answer(http.StatusUnprocessableEntity, "no plan for Quillfeather")
+	s.App.Answer(http.StatusUnprocessableEntity, "no plan for Qqsurname")
 	fail := func(id string) {
 		s.Accept(id)
 		s.Reaches(id, "failed")
@@ -28,7 +28,7 @@ permissions = ["payload.erase", "events.triage"]`})
 	expect := func(when string, want int) {
 		t.Helper()
 		var got int
-		if err := s.Pool.QueryRow(t.Context(), `SELECT count(*) FROM redrive.causes WHERE pattern ILIKE '%quillfeather%'`).Scan(&got); err != nil || got != want {
+		if err := s.Pool.QueryRow(t.Context(), `SELECT count(*) FROM redrive.causes WHERE pattern ILIKE '%qqsurname%'`).Scan(&got); err != nil || got != want {
 			t.Errorf("%s, %d causes hold the words, want %d (%v)", when, got, want, err)
 		}
 	}
