@@ -1,4 +1,4 @@
-// Package audit keeps the trail: who asked for what, and how it ended. Records are appended in
+// Package audit keeps the trail of requests and their outcomes. Records are appended in
 // the transaction of the action that they describe, and chained with a keyed hash.
 package audit
 

@@ -133,7 +133,7 @@ func readKey(t *table, r *Route) {
 	}
 	wild := slices.ContainsFunc(r.Types, func(pattern string) bool { return strings.Contains(pattern, "*") })
 	if wild && !r.Key.uses(typeField) && !r.Key.uses(eventIDField) {
-		t.fail("operation_key", "needs {type} while types has a *, or an expired checkout would use up the key of the paid one; add {type}, or list the types")
+		t.fail("operation_key", "needs {type} while types has a *: different types would share one key, and only the first to succeed would run; add {type}, or list the types")
 	}
 }
 

@@ -157,6 +157,7 @@ type Cause struct {
 	Samples         []EventRef `json:"samples"`          // a few recent events
 
 	// Unknown says that a sample stopped after a call with no clear answer, and may have taken effect.
+	// False promises nothing about the other events: a batch's preview judges each one.
 	Unknown bool `json:"may_have_taken_effect"`
 
 	Status      CauseStatus `json:"status"`

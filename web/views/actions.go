@@ -120,7 +120,7 @@ func consequence(route *review.RouteInfo) (mark, string) {
 		return mark{neutral, iconShield, joined(" ", "This has only local effects.", sentence(route.Effect))},
 			"The route does not act on the outside world."
 	case route.SideEffects == config.Idempotent:
-		return mark{info, iconReplay, "This acts on the outside world, but is safe to repeat."},
+		return mark{info, iconReplay, "This has outside effects, which the route declares repeatable."},
 			joined(" ", sentence(route.Effect), "Every attempt carries the same idempotency key.")
 	default:
 		return mark{warn, iconOutside, "This can act on the outside world."},

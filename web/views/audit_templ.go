@@ -72,7 +72,7 @@ func auditHead(path string) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = pageHead("Audit", "Who asked for what, whether it could act on the outside world, and how it ended.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var2), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = pageHead("Audit", "Every request and denial, with its author, its side effects and its result.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var2), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
