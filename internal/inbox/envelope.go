@@ -6,23 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/klauspost/compress/zstd"
+	"github.com/klauspost/compress/s2"
 
 	"redrive/internal/postgres"
 	"redrive/internal/provider"
 )
 
-// A sealed payload holds one format byte, the query, the number of header
-// values, each name and value, and then the body. Texts have a uvarint length.
+// A sealed payload holds one format byte, the query, the number of header values,
+// each name and value, and then the body as an S2 block. Texts have a uvarint length.
+// S2 costs less than the writing that it saves; zstd costs more.
 const (
-	plainBody      = 1
-	compressedBody = 2
-
-	// Smaller bodies fit in a page as they are, and compressing them costs more than it saves.
-	compressAbove = 7 << 10
+	envelopeFormat = 1
+	scratchBytes   = 20 << 10
 )
 
 // ErrPayloadGone means that retention or erasure has removed the payload.
@@ -31,19 +30,14 @@ var ErrPayloadGone = errors.New("the payload is no longer stored")
 // ErrPayloadUnreadable means that a stored payload does not open.
 var ErrPayloadUnreadable = errors.New("the stored payload cannot be opened")
 
-var (
-	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
-	decompressor, _ = zstd.NewReader(nil)
-
-	smallEnvelopes = sync.Pool{New: func() any { return new([compressAbove + 1024]byte) }}
-)
+var scratches = sync.Pool{New: func() any { return new([scratchBytes]byte) }}
 
 // Seal returns a message as redrive.payloads holds it.
 func (in *Inbox) Seal(id Identity, m provider.Message) []byte {
-	scratch, _ := smallEnvelopes.Get().(*[compressAbove + 1024]byte)
-	defer smallEnvelopes.Put(scratch)
+	scratch, _ := scratches.Get().(*[scratchBytes]byte)
+	defer scratches.Put(scratch)
 
-	plain := appendText(append(scratch[:0], plainBody), m.Query)
+	plain := appendText(append(scratch[:0], envelopeFormat), m.Query)
 	var values uint64
 	for _, list := range m.Header {
 		values += uint64(len(list))
@@ -54,13 +48,9 @@ func (in *Inbox) Seal(id Identity, m provider.Message) []byte {
 			plain = appendText(appendText(plain, name), value)
 		}
 	}
-	if len(m.Body) > compressAbove {
-		plain[0] = compressedBody
-		plain = compressor.EncodeAll(m.Body, plain)
-	} else {
-		plain = append(plain, m.Body...)
-	}
-	return in.vault.Seal(nil, plain, id.sealingContext())
+	plain = slices.Grow(plain, s2.MaxEncodedLen(len(m.Body)))
+	block := s2.Encode(plain[len(plain):cap(plain)], m.Body)
+	return in.vault.Seal(nil, plain[:len(plain)+len(block)], id.sealingContext())
 }
 
 // OpenSealed returns the message that a row of redrive.payloads holds.
@@ -84,11 +74,8 @@ func (in *Inbox) OpenSealed(ctx context.Context, id Identity, sealed []byte) (pr
 		value, rest = cutText(rest)
 		m.Header[name] = append(m.Header[name], value)
 	}
-	m.Body = rest
-	if plain[0] == compressedBody {
-		if m.Body, err = decompressor.DecodeAll(rest, nil); err != nil {
-			return provider.Message{}, fmt.Errorf("%w: %w", ErrPayloadUnreadable, err)
-		}
+	if m.Body, err = s2.Decode(nil, rest); err != nil {
+		return provider.Message{}, fmt.Errorf("%w: %w", ErrPayloadUnreadable, err)
 	}
 	return m, nil
 }

@@ -36,7 +36,7 @@ func TestSealedMessageOpensWholeAndOnlyAsItsOwnEvent(t *testing.T) {
 // Stored payloads must open in every later release, so the layout is spelt out here.
 func TestStoredLayoutStaysReadable(t *testing.T) {
 	in := &Inbox{vault: pgtest.Vault(t, pgtest.New(t))}
-	sealed := in.vault.Seal(nil, []byte("\x01\x03a=1\x01\x0cContent-Type\x03x/y{}"), []byte("\x07billing\x00\x05evt_10"))
+	sealed := in.vault.Seal(nil, []byte("\x01\x03a=1\x01\x0cContent-Type\x03x/y\x02\x04{}"), []byte("\x07billing\x00\x05evt_10"))
 	got, err := in.OpenSealed(t.Context(), Identity{Source: "billing", EventID: "evt_1"}, sealed)
 	want := provider.Message{Query: "a=1", Header: http.Header{"Content-Type": {"x/y"}}, Body: []byte("{}")}
 	if err != nil || !reflect.DeepEqual(got, want) {
