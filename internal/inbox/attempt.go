@@ -33,20 +33,21 @@ func (c *change) tried(e *entry, a attempt) {
 	c.attempts = append(c.attempts, a)
 }
 
+var insertAttempts = `
+	insert into redrive.attempts (event, number, started_at, duration_ms, trigger, outcome, cause,
+	                              late, forced, fetched, diagnostic, request, related, changes)
+	select event, number, started_at, duration_ms, trigger, outcome, cause,
+	       late, forced, fetched, nullif(diagnostic, ''), nullif(request, 0), nullif(related, 0), nullif(changes, '')::json
+	from (select ` + unnest(`event bigint, number int, started_at timestamptz, duration_ms int, trigger text, outcome text, cause text,
+	             late bool, forced bool, fetched bool, diagnostic text, request bigint, related bigint, changes text`) + `) a`
+
 func (c *change) saveAttempts() {
 	list := c.attempts
 	if list == nil {
 		return
 	}
 	c.attempts = nil
-	c.batch.Queue(`
-		insert into redrive.attempts (event, number, started_at, duration_ms, trigger, outcome, cause,
-		                              late, forced, fetched, diagnostic, request, related, changes)
-		select event, number, started_at, duration_ms, trigger, outcome, cause,
-		       late, forced, fetched, nullif(diagnostic, ''), nullif(request, 0), nullif(related, 0), nullif(changes, '')::json
-		from unnest($1::bigint[], $2::int[], $3::timestamptz[], $4::int[], $5::text[], $6::text[], $7::text[],
-		            $8::bool[], $9::bool[], $10::bool[], $11::text[], $12::bigint[], $13::bigint[], $14::text[])
-		     as a (event, number, started_at, duration_ms, trigger, outcome, cause, late, forced, fetched, diagnostic, request, related, changes)`,
+	c.batch.Queue(insertAttempts,
 		column(list, func(a attempt) int64 { return a.event }),
 		column(list, func(a attempt) int32 { return a.number }),
 		column(list, func(a attempt) time.Time { return a.startedAt }),

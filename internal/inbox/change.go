@@ -62,7 +62,7 @@ func (in *Inbox) look(tx postgres.Tx, first *pgx.Batch, source string) *change {
 		in: in, tx: tx, source: source, batch: first,
 		causes: map[cause]int64{}, marks: map[string]laneMark{}, tally: tally{},
 	}
-	c.batch.Queue(`select ` + postgres.Durable + `, ` + indexedPlans)
+	c.batch.Queue(`select ` + indexedPlans)
 	return c
 }
 

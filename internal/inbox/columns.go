@@ -1,6 +1,8 @@
 package inbox
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -14,6 +16,17 @@ import (
 const indexedPlans = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_sort', 'off', true)`
+
+// unnest turns "a int, b text" into a select list that reads rows from the arrays $1 and $2.
+// In FROM, unnest would first copy each array into a tuple store.
+func unnest(definitions string) string {
+	list := strings.Split(definitions, ",")
+	for i, definition := range list {
+		name, sqlType, _ := strings.Cut(strings.TrimSpace(definition), " ")
+		list[i] = fmt.Sprintf("unnest($%d::%s[]) as %s", i+1, sqlType, name)
+	}
+	return strings.Join(list, ", ")
+}
 
 // column turns one field of many rows into an array parameter for unnest.
 func column[Row, Value any](rows []Row, field func(Row) Value) pgtype.FlatArray[Value] {

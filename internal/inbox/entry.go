@@ -22,7 +22,8 @@ type entry struct {
 	receivedAt      time.Time
 
 	standing
-	stored standing // as the database has it
+	stored standing           // as the database has it
+	wasDue pgtype.Timestamptz // when it was read
 
 	reason                       string
 	attempts, retries, deferrals int32
@@ -96,7 +97,7 @@ func collectEntries(into *[]*entry) func(pgx.Rows) error {
 			(*string)(&e.restoreTo), &e.retries, &e.deferrals, &e.since, &e.dueAt, &e.startedAt, &e.lease, (*string)(&e.risk), &e.request,
 		}, func() error {
 			row := e
-			row.stored = row.standing
+			row.stored, row.wasDue = row.standing, row.dueAt
 			*into = append(*into, &row)
 			e.request = nil
 			return nil

@@ -34,6 +34,7 @@ type Result struct {
 // ErrLeaseLost if any is no longer this worker's, and the caller must roll back.
 func (in *Inbox) Commit(ctx context.Context, tx pgx.Tx, results []Result) error {
 	c := in.look(tx, &pgx.Batch{}, results[0].Claim.entry.Source).lock()
+	c.batch.Queue(`select ` + postgres.Durable) // whatever the function has set
 	lost, err := c.finishAll(ctx, results)
 	if err != nil {
 		return err

@@ -14,7 +14,8 @@ func (c *change) save() (waking bool) {
 	var queued, settled []*entry
 	var wake wakeUps
 	for _, e := range c.moved {
-		if route := c.in.routeOf(e); route != nil {
+		route := c.in.routeOf(e)
+		if route != nil {
 			e.lane = laneFor(route, e.status, e.request != nil, e.subject, e.Account)
 		} else if e.status.State() != Pending && e.status != StatusFailed {
 			e.lane = ""
@@ -32,7 +33,7 @@ func (c *change) save() (waking bool) {
 		if e.dueAt.Valid && !e.dueAt.Time.After(c.now) {
 			c.in.feeds.nudge(Line(e.Source, e.route), e.background(), e.dueAt.Time)
 		}
-		wake.consider(e, c.in.routeOf(e))
+		wake.consider(e, route, c.now)
 		c.tally.add(e.stored.kindID, measure(e.stored.status), e.stored.cause, -1)
 		c.tally.add(e.kindID, measure(e.status), e.cause, 1)
 		e.stored = e.standing
@@ -80,27 +81,31 @@ func standingColumns(entries []*entry, more ...any) []any {
 const (
 	standingNames  = `event, kind, status, cause, reason, effect, attempts, revision, lane, position`
 	standingValues = `event, kind, status::redrive.status, cause, reason, effect::redrive.effect, attempts, revision, nullif(lane, ''), position`
-	standingArrays = `$1::bigint[], $2::int[], $3::text[], $4::bigint[], $5::text[], $6::text[], $7::int[], $8::int[], $9::text[], $10::timestamptz[]`
+	standingTypes  = `event bigint, kind int, status text, cause bigint, reason text, effect text, attempts int, revision int, lane text, position timestamptz`
+)
+
+var (
+	insertSettled = `
+		insert into redrive.settled (` + standingNames + `, restore_to, settled_at)
+		select ` + standingValues + `, nullif(restore_to, '')::redrive.status, $12::timestamptz
+		from (select ` + unnest(standingTypes+`, restore_to text`) + `) r`
+
+	insertQueued = `
+		insert into redrive.queue (` + standingNames + `, line, since, due_at, retries, deferrals, background, held_on,
+		                           lease, risk, request, started_at, lease_until)
+		select ` + standingValues + `, line, since, due_at, retries, deferrals, background, held_on,
+		       nullif(lease, 0), nullif(risk, ''), nullif(request, '')::jsonb,
+		       case when lease <> 0 then $21::timestamptz end, case when lease <> 0 then $22::timestamptz end
+		from (select ` + unnest(standingTypes+`, line text, since timestamptz, due_at timestamptz, retries int, deferrals int,
+		             background bool, held_on uuid, lease bigint, risk text, request text`) + `) r`
 )
 
 func (c *change) saveSettled(entries []*entry) {
-	c.batch.Queue(`
-		insert into redrive.settled (`+standingNames+`, restore_to, settled_at)
-		select `+standingValues+`, nullif(restore_to, '')::redrive.status, $12::timestamptz
-		from unnest(`+standingArrays+`, $11::text[]) as r (`+standingNames+`, restore_to)`,
-		standingColumns(entries, column(entries, func(e *entry) string { return string(e.restoreTo) }), c.now)...)
+	c.batch.Queue(insertSettled, standingColumns(entries, column(entries, func(e *entry) string { return string(e.restoreTo) }), c.now)...)
 }
 
 func (c *change) saveQueued(entries []*entry) {
-	c.batch.Queue(`
-		insert into redrive.queue (`+standingNames+`, line, since, due_at, retries, deferrals, background, held_on,
-		                           lease, risk, request, started_at, lease_until)
-		select `+standingValues+`, line, since, due_at, retries, deferrals, background, held_on,
-		       nullif(lease, 0), nullif(risk, ''), nullif(request, '')::jsonb,
-		       case when lease <> 0 then $21::timestamptz end, case when lease <> 0 then $22::timestamptz end
-		from unnest(`+standingArrays+`, $11::text[], $12::timestamptz[], $13::timestamptz[], $14::int[], $15::int[],
-		            $16::bool[], $17::uuid[], $18::bigint[], $19::text[], $20::text[])
-		     as r (`+standingNames+`, line, since, due_at, retries, deferrals, background, held_on, lease, risk, request)`,
+	c.batch.Queue(insertQueued,
 		standingColumns(entries,
 			column(entries, func(e *entry) string { return Line(e.Source, e.route) }),
 			column(entries, func(e *entry) pgtype.Timestamptz { return moment(e.since) }),

@@ -15,16 +15,14 @@ import (
 )
 
 // Ids follow the order of arrival, while rows go in by identity, so that two
-// writers with the same events cannot deadlock. Unnesting in the select list
-// spares a tuple store for each column.
-const storeEvents = `
+// writers with the same events cannot deadlock.
+var storeEvents = `
 	with arrival as materialized (
 		select (select redrive.first_event_id(statement_timestamp())) + nextval('redrive.event_serial') as id,
-		       unnest($1::text[]) as source, unnest($2::text[]) as account, unnest($3::text[]) as event_id, unnest($4::bigint[]) as variant,
-		       unnest($5::int[]) as kind, unnest($6::text[]) as object_kind, unnest($7::text[]) as object_id, unnest($8::timestamptz[]) as occurred_at,
-		       unnest($9::uuid[]) as operation, unnest($10::text[]) as operation_key, unnest($11::text[]) as origin, unnest($12::bigint[]) as parent,
-		       unnest($13::int[]) as size, unnest($14::text[]) as status, unnest($15::bigint[]) as cause, unnest($16::text[]) as reason,
-		       unnest($17::text[]) as line, unnest($18::text[]) as lane, unnest($19::text[])::bigint[] as lookups, generate_series(1, cardinality($1)) as place
+		       generate_series(1, cardinality($1::text[])) as place, ` + unnest(`
+		       source text, account text, event_id text, variant bigint, kind int, object_kind text, object_id text,
+		       occurred_at timestamptz, operation uuid, operation_key text, origin text, parent bigint, size int,
+		       status text, cause bigint, reason text, line text, lane text, lookups text`) + `
 	), stored as (
 		insert into redrive.events (id, received_at, occurred_at, variant, parent, kind, size, operation,
 		                            source, account, event_id, object_kind, object_id, operation_key, origin)
@@ -36,9 +34,9 @@ const storeEvents = `
 	), fresh as not materialized (
 		select * from arrival where id = any ((select array_agg(id) from stored)::bigint[])
 	), payloads as (
-		insert into redrive.payloads (event, lookups, sealed) select id, lookups, substr($20::bytea, ($21::int[])[place] + 1, $21[place + 1] - $21[place]) from fresh
+		insert into redrive.payloads (event, lookups, sealed) select id, lookups::bigint[], substr($20::bytea, ($21::int[])[place] + 1, $21[place + 1] - $21[place]) from fresh
 	), lookups as (
-		insert into redrive.lookups (hash, event) select unnest(lookups), id from fresh
+		insert into redrive.lookups (hash, event) select unnest(lookups::bigint[]), id from fresh
 	), queued as (
 		insert into redrive.queue (event, cause, position, since, due_at, kind, status, line, lane)
 		select id, 0, coalesce(occurred_at, statement_timestamp()), statement_timestamp(), statement_timestamp(),
