@@ -24,7 +24,7 @@ func serveFailing(t *testing.T, role string, events int) *servertest.Server {
 [roles.privacy]
 permissions = ["events.view", "events.lookup", "events.triage", "payload.reveal", "payload.erase", "audit.view"]
 `})
-	s.App.Answer(http.StatusServiceUnavailable, "LedgerLocked")
+	s.App.Answer(http.StatusServiceUnavailable, "BookingError")
 	for n := range events {
 		s.Accept(fmt.Sprint("evt_", n))
 	}
@@ -69,7 +69,7 @@ func TestOneFailureFromListToReplay(t *testing.T) {
 	expectExit(t, 0, "evt_0", "lookup in_evt_0")
 	expectExit(t, 0, "Noted", "note evt_0 called-back")
 	expectExit(t, 0, "Payments on-call", "escalate evt_0 --ticket https://example.com/t/1")
-	expectExit(t, 0, "LedgerLocked", "events show evt_0")
+	expectExit(t, 0, "BookingError", "events show evt_0")
 	cause := gjson.Get(expectExit(t, 0, "503", "review --json"), "causes.0.id").String()
 	expectExit(t, 0, "Updated", "review triage "+cause+" --assignee the-operator --status investigating")
 	expectExit(t, 0, "Noted", "review note "+cause+" rolled-back")

@@ -86,7 +86,7 @@ func TestReasonsKeepTheirLinks(t *testing.T) {
 
 func TestDiagnosticLosesThePayloadsHiddenValues(t *testing.T) {
 	for _, marked := range []string{
-		"LedgerLocked: no plan for «Zzforename O'Qqleft-Qqright» at «17 Xxstreetname Xxquay»",
+		"BookingError: no plan for «Zzforename O'Qqleft-Qqright» at «17 Xxstreetname Xxquay»",
 		"«ZZFORENAME» unknown; Dear Ms «Qqright»", "«Qqleft», «Zzforename»!", "user_«zzforename»_7", "customer«Zzforename»Missing",
 		"«Zzforename O&#39;Qqleft-Qqright»", "«Zzforename+O%27Qqleft-Qqright»", `«S\u00e3o Jo\u00e3o»`, `«S\\u00e3o Jo\\u00e3o»`,
 		"«S&atilde;o Jo&#xE3;o»", "«S%C3%A3o%20Jo%C3%A3o»", `b'«S\xc3\xa3o Jo\xc3\xa3o»'`, "«SAO JOAO»", "«Sa\u0303o»", "«GROSSE STRASSE»",

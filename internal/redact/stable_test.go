@@ -54,8 +54,8 @@ func TestStableGroupsByErrorNotByOccasion(t *testing.T) {
 }
 
 func TestStableReadsLikeTheError(t *testing.T) {
-	got := Stable("LedgerLocked:  no plan for [hidden] on in_1MtHb at 2027-01-02T10:00:00Z\n(HTTP 422)")
-	if want := "LedgerLocked: no plan for # on in_# at # (HTTP 422)"; got != want {
+	got := Stable("BookingError:  no plan for [hidden] on in_1MtHb at 2027-01-02T10:00:00Z\n(HTTP 422)")
+	if want := "BookingError: no plan for # on in_# at # (HTTP 422)"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

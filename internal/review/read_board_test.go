@@ -134,10 +134,10 @@ func TestReviewGroupsByCause(t *testing.T) {
 	equal(t, "causes that need a person", given(s.OpenCauses(t.Context(), s.support)), 2)
 
 	ledger := s.causes(s.operator, review.CauseFilter{Route: "ledger"})[0]
-	mentions(t, ledger.Pattern, "LedgerLocked")
-	mentions(t, given(s.Cause(t.Context(), s.operator, ledger.ID)).Diagnostic, "LedgerLocked")
+	mentions(t, ledger.Pattern, "BookingError")
+	mentions(t, given(s.Cause(t.Context(), s.operator, ledger.ID)).Diagnostic, "BookingError")
 	forSupport := given(s.Cause(t.Context(), s.support, ledger.ID))
-	conceals(t, []any{forSupport, s.causes(s.support, review.CauseFilter{}), s.overview(s.support)}, "LedgerLocked")
+	conceals(t, []any{forSupport, s.causes(s.support, review.CauseFilter{}), s.overview(s.support)}, "BookingError")
 	equal(t, "events and types", providerIDs(forSupport.Events)+fmt.Sprint(forSupport.Types), "evt_held evt_2 evt_1[{invoice.paid 2} {invoice.sent 1}]")
 
 	given(s.Escalate(t.Context(), s.support, retrying, review.EscalateRequest{}))
@@ -259,7 +259,7 @@ func TestScopeHoldsInEveryRead(t *testing.T) {
 	// One grant's permission does not combine with another's sources.
 	scoped.Grants = append(scoped.Grants, s.as("auditor", "billing").Grants...)
 	d := s.detail(scoped, hidden)
-	conceals(t, []any{d, s.causes(scoped, review.CauseFilter{}), given(s.Cause(ctx, scoped, cause))}, "LedgerLocked")
+	conceals(t, []any{d, s.causes(scoped, review.CauseFilter{}), given(s.Cause(ctx, scoped, cause))}, "BookingError")
 	equal(t, "replay", d.Actions.Replay.Allowed, false)
 	equal(t, "lookup", providerIDs(given(s.Lookup(ctx, scoped, "one@example.com", review.Paging{})).Events), "evt_1")
 }

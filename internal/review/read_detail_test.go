@@ -23,7 +23,7 @@ func TestEventShowsEachRoleItsPart(t *testing.T) {
 	s.work("ledger", refused)
 
 	d := s.detail(s.support, id)
-	conceals(t, d, "LedgerLocked", "buyer-of", "Hidden Name")
+	conceals(t, d, "BookingError", "buyer-of", "Hidden Name")
 	mentions(t, string(d.Document), `"status":"paid"`, `"customer_name":"[hidden]"`)
 	equal(t, "cause", d.Attempts[0].Cause, refused.Cause)
 	equal(t, "replay", d.Actions.Replay, review.Availability{Missing: config.EventsReplay})

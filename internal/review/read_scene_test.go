@@ -163,7 +163,7 @@ func (s *scene) accept(a inbox.Arrival) int64 { return given(s.inbox.Accept(s.t.
 
 var (
 	accepted    = inbox.Result{Outcome: inbox.OutcomeApplied}
-	refused     = inbox.Result{Outcome: inbox.OutcomeFailed, Cause: "The application answered 422", Diagnostic: "LedgerLocked: the period is closed"}
+	refused     = inbox.Result{Outcome: inbox.OutcomeFailed, Cause: "The application answered 422", Diagnostic: "BookingError: the period is closed"}
 	unreachable = inbox.Result{Outcome: inbox.OutcomeFailed, Cause: "The connection was refused"}
 	timedOut    = inbox.Result{Outcome: inbox.OutcomeUnknown, Cause: "No answer within 30s"}
 	throttled   = inbox.Result{Cause: "The provider is throttling", Wait: time.Hour}

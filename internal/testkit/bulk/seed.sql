@@ -20,7 +20,7 @@ create temp table lines (line, source, route, family, template) on commit drop a
 
 create temp table faults (fault, summary, pattern) on commit drop as values
     (1, 'The application answered 503', 'upstream is not ready'),
-    (2, 'The application answered 422', 'LedgerLocked: the period is closed'),
+    (2, 'The application answered 422', 'BookingError: the period is closed'),
     (3, 'The connection was refused', '');
 
 -- Each line has 60 types, and a kind's id is its line * 60 + its type + 1.
