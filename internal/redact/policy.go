@@ -121,9 +121,6 @@ func (p *Policy) find(path string) *node {
 	return n
 }
 
-// Safe reports whether the scalar at a dotted path may be displayed.
-func (p *Policy) Safe(path string) bool { return p.find(path).allows() }
-
 // Display returns the value found at path as people may see it.
 func (p *Policy) Display(path, value string) string { return p.find(path).display(value) }
 

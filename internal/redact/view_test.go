@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestSafe(t *testing.T) {
+func TestDisplayShowsOnlySafePaths(t *testing.T) {
 	p := NewPolicy([]string{"id", "data.*.status", "data.object.amount", "lines.#.id", "lines.0.sku", `a\.b`})
 	for path, want := range map[string]bool{
 		"id": true, "data.id": false, "id.more": false, "": false, "data": false,
@@ -18,8 +18,8 @@ func TestSafe(t *testing.T) {
 		"data.a.b.status": false, "lines.7.id": true, "lines.#.id": true, "lines.x.id": false,
 		"lines.0.id": true, "lines.0.sku": true, "lines.1.sku": false, `a\.b`: true, "a.b": false,
 	} {
-		if got := p.Safe(path); got != want {
-			t.Errorf("Safe(%q) = %v", path, got)
+		if got := p.Display(path, "value") == "value"; got != want {
+			t.Errorf("%q is shown: %v", path, got)
 		}
 	}
 }
