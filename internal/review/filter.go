@@ -79,7 +79,7 @@ func (f Filter) Sentence(causeSummary string) Sentence {
 	case f.State == inbox.Conflict:
 		s = say("Conflicting events")
 	case f.State != "":
-		s = say(capitalised(string(f.State)), " events")
+		s = say(Capitalised(string(f.State)), " events")
 	}
 	if causeSummary == "" && f.Cause != 0 {
 		causeSummary = strconv.FormatInt(f.Cause, 10)

@@ -12,7 +12,7 @@ func (r *reading) explain(e row) row {
 	e.State, e.Owner = e.Status.State(), r.owner(e.Source, e.Route)
 	e.success = successOn(r.route(e.Source, e.Route))
 	if e.State != inbox.Pending {
-		e.Reason = fullStop(capitalised(cmp.Or(e.stored, settledReasons[e.State], e.words(inbox.OutcomeApplied))))
+		e.Reason = AsSentence(cmp.Or(e.stored, settledReasons[e.State], e.words(inbox.OutcomeApplied)))
 		if e.State == inbox.Dismissed && e.stored != "" {
 			e.Reason = "Dismissed: " + fullStop(e.stored)
 		}
@@ -22,7 +22,7 @@ func (r *reading) explain(e row) row {
 	e.Reason = e.waitingReason()
 	switch kind := r.delayKind(at, e.Status); kind {
 	case DelayPaused, DelayNoWorker:
-		stopped := fullStop(capitalised(r.whyStopped(at, kind)))
+		stopped := AsSentence(r.whyStopped(at, kind))
 		if e.Status == inbox.StatusReady {
 			e.Reason = stopped
 		} else {
@@ -90,9 +90,9 @@ func (e row) waitingReason() string {
 	case inbox.StatusRunning:
 		return "An attempt has started and has not ended yet."
 	case inbox.StatusRetry:
-		return fullStop("Waiting for a retry. " + capitalised(cmp.Or(e.stored, "the last attempt did not succeed")))
+		return fullStop("Waiting for a retry. " + Capitalised(cmp.Or(e.stored, "the last attempt did not succeed")))
 	case inbox.StatusProvider:
-		return fullStop("Waiting for the provider. " + capitalised(cmp.Or(e.stored, "its API cannot be read just now")))
+		return fullStop("Waiting for the provider. " + Capitalised(cmp.Or(e.stored, "its API cannot be read just now")))
 	case inbox.StatusHeldOrder:
 		return "Waiting for " + other + " of the same object, which must go first."
 	case inbox.StatusHeldOperation:

@@ -40,7 +40,7 @@ func (s *Service) Reconcile(ctx context.Context, p *access.Principal, name strin
 		return ReconcileRequested{}, badReason
 	}
 	if _, err := provider.ListerOf(source.Sender); err != nil {
-		return ReconcileRequested{}, fault.New(fault.Conflict, "%s", fullStop(capitalised(err.Error())))
+		return ReconcileRequested{}, fault.New(fault.Conflict, "%s", AsSentence(err.Error()))
 	}
 	if req.Since != nil {
 		req.Since = new(req.Since.UTC().Truncate(time.Second))

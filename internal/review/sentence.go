@@ -78,7 +78,11 @@ func fullStop(text string) string {
 	return text + "."
 }
 
-func capitalised(text string) string {
+// AsSentence makes sure that text begins and ends as one.
+func AsSentence(text string) string { return fullStop(Capitalised(text)) }
+
+// Capitalised puts the first letter in upper case.
+func Capitalised(text string) string {
 	_, size := utf8.DecodeRuneInString(text)
 	return strings.ToUpper(text[:size]) + text[size:]
 }

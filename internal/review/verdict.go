@@ -45,7 +45,7 @@ func (o Overview) failures(causes []Cause) []Verdict {
 
 // naming names the first of some routes and counts the rest.
 func naming(routes []string) string {
-	switch name := capitalised(routes[0]); len(routes) {
+	switch name := Capitalised(routes[0]); len(routes) {
 	case 1:
 		return name
 	case 2:

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"redrive/internal/review"
 )
@@ -112,24 +110,10 @@ func zoneName(ctx context.Context) string {
 
 // words turns an identifier such as already_applied into "Already applied".
 func words[S ~string](identifier S) string {
-	return capital(strings.ReplaceAll(string(identifier), "_", " "))
+	return review.Capitalised(strings.ReplaceAll(string(identifier), "_", " "))
 }
 
-func capital(text string) string {
-	first, size := utf8.DecodeRuneInString(text)
-	if size == 0 {
-		return ""
-	}
-	return string(unicode.ToUpper(first)) + text[size:]
-}
-
-// sentence makes sure that text begins and ends as one.
-func sentence(text string) string {
-	if text == "" || strings.ContainsAny(text[len(text)-1:], ".!?") {
-		return capital(text)
-	}
-	return capital(text) + "."
-}
+func sentence(text string) string { return review.AsSentence(text) }
 
 // joined puts a separator between the parts that are not empty.
 func joined(separator string, parts ...string) string {
