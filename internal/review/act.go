@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,7 +13,6 @@ import (
 	"redrive/internal/config"
 	"redrive/internal/fault"
 	"redrive/internal/inbox"
-	"redrive/internal/postgres"
 )
 
 const writeTimeout = 15 * time.Second
@@ -171,28 +168,4 @@ func (s *Service) permit(ctx context.Context, p *access.Principal, perm config.P
 		return missing
 	}
 	return err
-}
-
-// reason cleans a reason that must be given. Callers report its error only after
-// the permission check, whose denial records the cleaned text.
-func (s *Service) reason(typed string) (string, error) {
-	reason, err := s.typedText("reason", typed, MaxReason)
-	if err == nil && reason == "" {
-		err = fault.New(fault.Invalid, "Give a reason. It goes into the audit trail.")
-	}
-	return reason, err
-}
-
-// typedText trims, bounds and scrubs what a person typed.
-func (s *Service) typedText(name, typed string, limit int) (string, error) {
-	text, err := boundedText(name, typed, limit)
-	return s.cfg.Scrubber.Text(text), err
-}
-
-func boundedText(name, typed string, limit int) (string, error) {
-	text := strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\uFEFF", "").Replace(typed))
-	if utf8.RuneCountInString(text) > limit {
-		return "", fault.New(fault.Invalid, "The %s can be at most %s characters long.", name, Number(int64(limit)))
-	}
-	return postgres.Text(text), nil
 }

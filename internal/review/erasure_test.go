@@ -3,10 +3,13 @@ package review_test
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"redrive/internal/audit"
+	"redrive/internal/config"
 	"redrive/internal/fault"
 	"redrive/internal/inbox"
+	"redrive/internal/provider"
 	"redrive/internal/review"
 )
 
@@ -81,4 +84,56 @@ func TestErasingAnAddressCoversEveryCustomerIDThatCameWithIt(t *testing.T) {
 	d.ok(err)
 	d.same("erased", e.Receipt.Erased, 28)
 	d.same("payloads left, and those of others", []int{d.count(`redrive.payloads`), d.count(`redrive.payloads WHERE event = ANY($1)`, kept)}, []int{2, 2})
+}
+
+func TestAnInterruptedErasureIsFinishedWithATrueReceipt(t *testing.T) {
+	d := newDesk(t)
+	d.process(delivery{id: "evt_billing"}, delivery{id: "evt_shop", source: "shop"})
+	lead, confirm := d.as("lead"), review.ErasureConfirmation{Reason: "request 7", DismissUnresolved: true}
+	e, err := d.PreviewErasure(d.ctx, lead, review.ErasureRequest{Value: "buyer@example.com"})
+	d.ok(err)
+	d.exec(`ALTER TABLE redrive.audit ADD CONSTRAINT cut CHECK (action <> 'erase' OR source <> 'shop') NOT VALID`)
+	d.same("it fails half-way", []any{errorOf(d.Erase(d.ctx, lead, e.ID, confirm)) != nil, d.count(`redrive.payloads`)}, []any{true, 1})
+	d.exec(`ALTER TABLE redrive.audit DROP CONSTRAINT cut`)
+
+	// A preview of this age is removed, but the events erased so far can no longer be looked up again.
+	d.ok(errorOf(d.PreviewErasure(d.ctx, lead, review.ErasureRequest{Value: "nobody@example.com"})))
+	d.exec(`UPDATE redrive.erasures SET created_at = now() - interval '1 day'`)
+	d.feed()
+	d.until("stale previews are removed", func() bool { return d.count(`redrive.erasures`) < 2 })
+
+	e, err = d.Erase(d.ctx, lead, e.ID, confirm)
+	d.ok(err)
+	d.same("receipt", []int{e.Receipt.Erased, e.Receipt.Dismissed, e.Receipt.Kept}, []int{2, 2, 0})
+	d.same("payloads, and records", []int{d.count(`redrive.payloads`), len(d.trail(review.AuditQuery{Action: audit.Erase}))}, []int{0, 2})
+}
+
+func (d *desk) emitted(id string, parent int64) int64 {
+	d.t.Helper()
+	receipt, err := d.inbox.Accept(d.ctx, inbox.Arrival{
+		Source: d.cfg.Sources[config.Outbox], Origin: inbox.FromOutbox, Parent: parent,
+		Message: provider.BuiltinMessage(id, "parcel.ready", time.Now(), []byte(`{"street":"Harbour Row"}`)),
+	})
+	d.ok(err)
+	return receipt.Event
+}
+
+func TestErasureFollowsWhatAnEventEmitted(t *testing.T) {
+	d := newDesk(t)
+	d.answerWith(http.StatusOK)
+	ids := d.process(delivery{id: "evt_leaver", email: "leaver@example.com"}, delivery{id: "evt_other"})
+	d.emitted("label", d.emitted("parcel", ids[0]))
+	other := d.emitted("other-parcel", ids[1])
+	find := review.ErasureRequest{Value: "leaver@example.com"}
+
+	e, err := d.PreviewErasure(d.ctx, d.as("privacy", "billing"), find)
+	d.ok(err)
+	d.same("without the outbox in scope", e.Total, 1)
+
+	lead := d.as("lead")
+	e, err = d.PreviewErasure(d.ctx, lead, find)
+	d.ok(err)
+	d.same("with it", e.Total, 3)
+	d.ok(errorOf(d.Erase(d.ctx, lead, e.ID, review.ErasureConfirmation{Reason: "request 7", DismissUnresolved: true})))
+	d.same("payloads left", []int{d.count(`redrive.payloads`), d.count(`redrive.payloads WHERE event IN ($1, $2)`, ids[1], other)}, []int{2, 2})
 }

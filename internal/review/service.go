@@ -89,6 +89,9 @@ func (s *Service) owner(source, route string) string {
 	return noOwner
 }
 
+// Owner is owner for callers outside the package.
+func (s *Service) Owner(source, route string) string { return s.owner(source, route) }
+
 // route is nil if the name is not configured, or now belongs to another source.
 func (s *Service) route(source, name string) *config.Route {
 	if r := s.cfg.Route(name); r != nil && r.Source.Name == source {
