@@ -13,6 +13,7 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/review"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 	"redrive/internal/testkit/servertest"
@@ -144,7 +145,7 @@ func (d *crashDrill) atCommit(story int) (caught func() int, release func()) {
 // settleUnknown does what the runbook says: it asks the shop about each unknown outcome, marks
 // done those that took effect, and replays the others. It returns how many of each.
 func (d *crashDrill) settleUnknown(operator proctest.API) map[audit.Action]int {
-	proctest.Expect(d.t, "failures other than an unknown outcome of an external call",
+	assert.Equal(d.t, "failures other than an unknown outcome of an external call",
 		d.count(`select count(*) from redrive.event_states where state = 'failed' and (route <> 'ship' or effect <> 'unknown')`), 0)
 	chosen := map[audit.Action][]string{}
 	for cursor, more := "", true; more; {
@@ -166,7 +167,7 @@ func (d *crashDrill) settleUnknown(operator proctest.API) map[audit.Action]int {
 		operator.Post(batch+"/start", review.BatchStart{Reason: "Checked against the shop's records"})
 		servertest.Until(d.t, "the batch has finished", func() bool { return operator.Get(batch).Get("state").Str == "finished" })
 		settled[action] = len(events)
-		proctest.Expect(d.t, "audit records of "+string(action),
+		assert.Equal(d.t, "audit records of "+string(action),
 			d.count(`select count(*) from redrive.audit where action = $1 and event = any ($2::text[]::bigint[])`, action, events), len(events))
 	}
 	if d.processKills[boundaries[1].name] > settled[audit.MarkDone] {

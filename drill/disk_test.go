@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 )
@@ -26,7 +27,7 @@ func TestAFullDiskGives503AndThenRecovers(t *testing.T) {
 	ballast := filepath.Join(disk, "ballast")
 	fill := func() {
 		file, err := os.Create(ballast)
-		proctest.Must(t, err)
+		assert.NoError(t, err)
 		defer file.Close()
 		for block := make([]byte, 64<<10); err == nil; {
 			_, err = file.Write(block)
@@ -36,7 +37,7 @@ func TestAFullDiskGives503AndThenRecovers(t *testing.T) {
 		}
 	}
 	free := func() {
-		proctest.Must(t, os.Remove(ballast))
+		assert.NoError(t, os.Remove(ballast))
 		// PostgreSQL stops if it is the write-ahead log that finds no room.
 		database.Start()
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 	"redrive/internal/testkit/providermock"
@@ -63,9 +64,9 @@ func TestAccessFollowsTheProviderThroughDisorderAnOutageAndACrash(t *testing.T) 
 	support := redrive.API(front.ConsoleURL(), "support")
 	expectAccess := func(when, status, changes string, syncs int) {
 		t.Helper()
-		proctest.Expect(t, "access "+when, proctest.Select[string](t, pool, `select status from shop.access`), status)
-		proctest.Expect(t, "changes "+when, proctest.Select[string](t, pool, `select string_agg(status, ' ' order by position) from shop.syncs where changed`), changes)
-		proctest.Expect(t, "committed calls "+when, proctest.Select[int](t, pool, `select count(*) from shop.syncs`), syncs)
+		assert.Equal(t, "access "+when, proctest.Select[string](t, pool, `select status from shop.access`), status)
+		assert.Equal(t, "changes "+when, proctest.Select[string](t, pool, `select string_agg(status, ' ' order by position) from shop.syncs where changed`), changes)
+		assert.Equal(t, "committed calls "+when, proctest.Select[int](t, pool, `select count(*) from shop.syncs`), syncs)
 	}
 
 	// The change arrives before the creation, and each arrives twice.
@@ -83,7 +84,7 @@ func TestAccessFollowsTheProviderThroughDisorderAnOutageAndACrash(t *testing.T) 
 	proctest.Deliver(t, front.HooksURL(), subscriptionEvent("evt_overdue", "updated", "past_due", 0))
 	servertest.Until(t, "the event waits for the provider", func() bool { return support.Get("/events?status=provider").Get("events.#").Int() == 1 })
 	link, err := url.Parse(redrive.Run("login-link", "--name=the-support", "--role=support"))
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	browser := proctest.NewBrowser(t, nil)
 	browser.Open(front.ConsoleURL()+link.RequestURI()).Submit("form", nil).Shows(http.StatusOK)
 	servertest.Until(t, "/delays names the provider's outage", func() bool {
@@ -104,5 +105,5 @@ func TestAccessFollowsTheProviderThroughDisorderAnOutageAndACrash(t *testing.T) 
 	redrive.Serve("worker")
 	overdue := support.Get("/events/" + support.Reaches("evt_overdue", "done").Get("id").Str)
 	expectAccess("after the recovery", "canceled", "active canceled", 3)
-	proctest.Expect(t, "the attempts' outcomes", overdue.Get("attempts.#.outcome").Raw, `["applied"]`)
+	assert.Equal(t, "the attempts' outcomes", overdue.Get("attempts.#.outcome").Raw, `["applied"]`)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 	"redrive/internal/testkit/servertest"
@@ -48,6 +49,6 @@ func TestAFloodOfBadSignaturesCostsTheDatabaseNextToNothing(t *testing.T) {
 	if spent < 1 || spent > allowed {
 		t.Errorf("%d transactions, want 1 to %d", spent, allowed)
 	}
-	proctest.Expect(t, "rejections counted", s.count(`select sum(n) from redrive.rejections`), senders*each)
-	proctest.Expect(t, "events stored", s.count(`select count(*) from redrive.events`), 0)
+	assert.Equal(t, "rejections counted", s.count(`select sum(n) from redrive.rejections`), senders*each)
+	assert.Equal(t, "events stored", s.count(`select count(*) from redrive.events`), 0)
 }

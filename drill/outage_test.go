@@ -3,6 +3,7 @@ package drill
 import (
 	"testing"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 )
@@ -32,7 +33,7 @@ func outlast(t *testing.T, database *pgtest.Server, begin, end func()) {
 		await(t, "every event is acknowledged", acknowledged)
 	}
 	s.prove(sent, operator)
-	proctest.Expect(t, "requests without an answer", sent.unanswered.Load(), 0)
+	assert.Equal(t, "requests without an answer", sent.unanswered.Load(), 0)
 	t.Logf("%d events; %d answers of 503", sent.events(), sent.refused.Load())
 }
 

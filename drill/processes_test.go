@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 	"redrive/internal/testkit/servertest"
@@ -66,8 +67,8 @@ func TestARollingRestartLosesAndDoublesNothing(t *testing.T) {
 	}
 
 	found := s.prove(sent, s.API(nodes[0].ConsoleURL(), "operator"))
-	proctest.Expect(t, "idempotent calls repeated", found.repeatedMail, 0)
-	proctest.Expect(t, "unknown outcomes", s.count(`select count(*) from redrive.attempts where outcome = 'unknown'`), 0)
+	assert.Equal(t, "idempotent calls repeated", found.repeatedMail, 0)
+	assert.Equal(t, "unknown outcomes", s.count(`select count(*) from redrive.attempts where outcome = 'unknown'`), 0)
 }
 
 func TestAnOlderBinaryRefusesANewerSchema(t *testing.T) {
@@ -78,5 +79,5 @@ func TestAnOlderBinaryRefusesANewerSchema(t *testing.T) {
 	if status, log := older.Wait(), older.Log(); status == 0 || !strings.Contains(log, "upgrade Redrive") {
 		t.Errorf("exit status %d, want a failure with advice to upgrade:\n%s", status, log)
 	}
-	proctest.Expect(t, "keys that it wrote", s.count(`select count(*) from redrive.keyring`), 0)
+	assert.Equal(t, "keys that it wrote", s.count(`select count(*) from redrive.keyring`), 0)
 }

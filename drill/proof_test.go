@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/proctest"
 )
 
@@ -90,7 +91,7 @@ func (p *proof) countsBy(sql string) map[string]int {
 		counts[key] = n
 		return nil
 	})
-	proctest.Must(p.t, err)
+	assert.NoError(p.t, err)
 	return counts
 }
 
@@ -159,8 +160,8 @@ func (p *proof) checkLedger() {
 
 func (p *proof) checkCounts(api proctest.API) {
 	p.wrongCounts(api, p.found)
-	proctest.Expect(p.t, "events stored", p.count(`select count(*) from redrive.events`), p.sent.events())
-	proctest.Expect(p.t, "events done", int(api.Get("/summary").Get("states.done").Int()), p.sent.events())
+	assert.Equal(p.t, "events stored", p.count(`select count(*) from redrive.events`), p.sent.events())
+	assert.Equal(p.t, "events done", int(api.Get("/summary").Get("states.done").Int()), p.sent.events())
 }
 
 // wrongCounts compares the API's summary, and every rollup behind it, with a count of the rows.

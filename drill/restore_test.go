@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 )
@@ -41,10 +42,10 @@ func TestADumpRestoredIntoANewClusterOpensWhole(t *testing.T) {
 	node = s.Serve("hooks,console")
 	operator.URL = node.ConsoleURL()
 	summary := operator.Get("/summary")
-	proctest.Expect(t, "done after the restore", summary.Get("states.done").Int(), 200)
-	proctest.Expect(t, "pending after the restore", summary.Get("states.pending").Int(), 200)
+	assert.Equal(t, "done after the restore", summary.Get("states.done").Int(), 200)
+	assert.Equal(t, "pending after the restore", summary.Get("states.pending").Int(), 200)
 	first := operator.Get("/events/" + operator.Reaches(event(0).id(), "done").Get("id").Str)
-	proctest.Expect(t, "the object in a finished event's payload", first.Get("payload.data.object.id").Str, event(0).object())
+	assert.Equal(t, "the object in a finished event's payload", first.Get("payload.data.object.id").Str, event(0).object())
 	s.Run("audit", "verify", "--expect-head="+head)
 
 	sent.pointAt(0, node.HooksURL())
@@ -67,7 +68,7 @@ func spendTransactionIDs(s *shop, until int) {
 func restore(t *testing.T, from string) (restoredURL string) {
 	t.Helper()
 	programs, err := postgres.FindPrograms(t.Context(), 0)
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	cluster := pgtest.NewServer(t)
 	proctest.Exec(t, pgtest.Open(t, cluster.URL()), `create database restored`)
 	dump, restoredURL := filepath.Join(t.TempDir(), "redrive.dump"), strings.Replace(cluster.URL(), "/postgres?", "/restored?", 1)

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/tidwall/gjson"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 	"redrive/internal/testkit/servertest"
@@ -149,11 +150,11 @@ func (s *shop) count(sql string, args ...any) int {
 func holdLock(t *testing.T, pool *pgxpool.Pool, key int) (release func()) {
 	t.Helper()
 	tx, err := pool.Begin(t.Context())
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	release = func() { _ = tx.Rollback(t.Context()) } // PostgreSQL may have been killed meanwhile
 	t.Cleanup(release)
 	_, err = tx.Exec(t.Context(), `select pg_advisory_xact_lock($1::bigint)`, key)
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	return release
 }
 

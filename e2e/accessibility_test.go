@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"redrive/internal/demo"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/servertest"
 	"redrive/web/auth"
 	"redrive/web/console"
@@ -60,7 +61,7 @@ func (i *inspector) check(name string) {
 			}
 			if *pictures != "" {
 				file := filepath.Join(*pictures, fmt.Sprintf("%s-%s-%d.png", strings.ReplaceAll(name, " ", "-"), theme, width))
-				must(i.t, os.WriteFile(file, run(i.visitor, chromedp.FullScreenshot(100)), 0o644))
+				assert.NoError(i.t, os.WriteFile(file, run(i.visitor, chromedp.FullScreenshot(100)), 0o644))
 			}
 		}
 		if evaluate[bool](i.visitor, `document.documentElement.scrollWidth > innerWidth`) {

@@ -26,6 +26,7 @@ import (
 	"redrive/internal/provider"
 	"redrive/internal/server"
 	"redrive/internal/testkit/accesstest"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/servertest"
 	"redrive/web/api"
@@ -157,7 +158,7 @@ func (s *search) deliver(secret string, body []byte, want int) {
 		"X-Customer": {"quixmarkheader"}, "User-Agent": {"quixmarkagent"},
 	}
 	signed, err := s.Config.Sources["billing"].Sender.Sign(provider.Message{Header: header, Body: body}, secret, "", time.Now())
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	reply := s.Do(http.MethodPost, s.HooksURL+"/hooks/billing?token=quixmarkhookquery", signed.Header, signed.Body)
 	if reply.Status != want {
 		s.t.Fatalf("%.40s was answered with %d", body, reply.Status)
@@ -235,10 +236,10 @@ var routeParameter = regexp.MustCompile(`\{\w+\}`)
 func (s *search) readPages() {
 	client := accesstest.SignIn(s.t, s.Access, s.ConsoleURL, "everything")
 	whole := func(response *http.Response, err error) (int, string) {
-		must(s.t, err)
+		assert.NoError(s.t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		must(s.t, err)
+		assert.NoError(s.t, err)
 		return response.StatusCode, fmt.Sprint(response.Header, string(body))
 	}
 	for _, route := range console.Routes() {
@@ -256,7 +257,7 @@ func (s *search) readAPI() {
 		reply := s.API("everything", http.MethodGet, path, "")
 		return reply.Status, reply.Body
 	}
-	must(s.t, chi.Walk(api.New(s.Config, s.Access, s.Review).(chi.Routes),
+	assert.NoError(s.t, chi.Walk(api.New(s.Config, s.Access, s.Review).(chi.Routes),
 		func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 			if method == http.MethodGet && pattern != "/audit/export" {
 				s.readEvery(pattern, get)
@@ -276,12 +277,12 @@ func TestPlantedValuesAppearNowhere(t *testing.T) {
 		Config: strings.ReplaceAll(markedConfig, "$HOST", app.Listener.Addr().String()), App: &servertest.App{URL: app.URL}, DatabaseURL: database.URL(),
 	})}
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	must(t, err)
+	assert.NoError(t, err)
 	defer log.Close()
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(server.NewLogger(log, s.Config.Scrubber, server.LogOptions{Level: slog.LevelDebug}))
 	_, err = s.Pool.Exec(t.Context(), markedFunction)
-	must(t, err)
+	assert.NoError(t, err)
 
 	s.plant()
 	s.readPages()
@@ -289,12 +290,12 @@ func TestPlantedValuesAppearNowhere(t *testing.T) {
 	s.Stop()
 
 	logged, err := os.ReadFile(log.Name())
-	must(t, err)
+	assert.NoError(t, err)
 	s.read("the log", string(logged))
 	programs, err := postgres.FindPrograms(t.Context(), 0)
-	must(t, err)
+	assert.NoError(t, err)
 	dump, err := exec.CommandContext(t.Context(), filepath.Join(programs, "pg_dump"), database.URL()).Output()
-	must(t, err)
+	assert.NoError(t, err)
 	s.read("the dump", string(dump))
 
 	// The errors stay useful, and each place was really read.

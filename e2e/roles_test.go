@@ -10,6 +10,7 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 
 	"redrive/internal/demo"
+	"redrive/internal/testkit/assert"
 )
 
 // issuer is an OpenID provider at which each role is a group.
@@ -17,10 +18,10 @@ type issuer struct{ *mockoidc.MockOIDC }
 
 func startIssuer(t *testing.T) issuer {
 	mock, err := mockoidc.NewServer(nil)
-	must(t, err)
+	assert.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, mock.Start(listener, nil))
+	assert.NoError(t, err)
+	assert.NoError(t, mock.Start(listener, nil))
 	t.Cleanup(func() { _ = mock.Server.Close() })
 	return issuer{mock}
 }
@@ -60,7 +61,7 @@ func TestSupportFindsOperatorReplaysAuditorSees(t *testing.T) {
 			sso := startIssuer(t)
 			v := startDemo(t, 0, sso.settings()).visit()
 			_, err := chromedp.Call(v.tab, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: !scripted})
-			must(t, err)
+			assert.NoError(t, err)
 			const reason, diagnostic = "The carrier is open again", "the carrier is closed for maintenance"
 
 			sso.signIn(v, "support", "/delays")

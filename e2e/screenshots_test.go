@@ -11,6 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"redrive/internal/demo"
+	"redrive/internal/testkit/assert"
 )
 
 func TestRetakeScreenshots(t *testing.T) {
@@ -22,7 +23,7 @@ func TestRetakeScreenshots(t *testing.T) {
 		v.prefers(theme)
 		v.resize(1360, height)
 		evaluate[chromedp.Void](v, `document.activeElement.blur(), scrollTo(0, 0)`)
-		must(t, os.WriteFile(filepath.Join("..", "docs", "images", name+".png"), run(v, chromedp.CaptureScreenshot()), 0o644))
+		assert.NoError(t, os.WriteFile(filepath.Join("..", "docs", "images", name+".png"), run(v, chromedp.CaptureScreenshot()), 0o644))
 	}
 
 	v.signIn("operator")

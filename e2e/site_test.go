@@ -9,6 +9,7 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/demo"
+	"redrive/internal/testkit/assert"
 )
 
 func TestMain(m *testing.M) {
@@ -30,14 +31,14 @@ func startDemo(t *testing.T, failures int, settings string) *site {
 		Dir: t.TempDir(), Failures: failures, FreePorts: true, Settings: settings,
 		Report: func(p demo.Progress) { s.rolledBack.Store(p.RolledBack) },
 	})
-	must(t, err)
+	assert.NoError(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- s.Run(ctx) }()
 	t.Cleanup(func() {
 		stop()
-		must(t, <-ended)
-		must(t, s.Close())
+		assert.NoError(t, <-ended)
+		assert.NoError(t, s.Close())
 	})
 	return s
 }
@@ -49,7 +50,7 @@ func (v *visitor) awaitRollback() {
 	v.t.Helper()
 	v.until("the bad deploy is rolled back", v.site.rolledBack.Load)
 	v.until("its failures are recorded", func() (recorded bool) {
-		must(v.t, v.site.Pool.QueryRow(v.t.Context(), `
+		assert.NoError(v.t, v.site.Pool.QueryRow(v.t.Context(), `
 			select not exists (select from redrive.event_states
 			                   where status in ('ready', 'running') or source = 'store' and state = 'pending')`).Scan(&recorded))
 		return recorded
@@ -59,13 +60,6 @@ func (v *visitor) awaitRollback() {
 func (s *site) link(role string) string {
 	s.t.Helper()
 	link, err := demo.SignInLink(s.t.Context(), s.Store, audit.System, role)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	return link
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

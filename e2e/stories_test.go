@@ -8,6 +8,7 @@ import (
 
 	"redrive/internal/demo"
 	"redrive/internal/review"
+	"redrive/internal/testkit/assert"
 )
 
 var failures = flag.Int("failures", 200, "how many events the bad deploy fails in the on-call story")
@@ -66,7 +67,7 @@ func TestOnCallClearsABadDeployAndShipsNothingTwice(t *testing.T) {
 	t.Logf("%d failures: loaded in %s, cleared in %s", *failures, paged.Sub(began).Round(time.Second), time.Since(paged).Round(time.Second))
 
 	var orders, shipments int
-	must(t, s.Pool.QueryRow(t.Context(), `
+	assert.NoError(t, s.Pool.QueryRow(t.Context(), `
 		select count(distinct order_id), count(*) from shop.shipments where substr(order_id, 5)::bigint between 100000 and 1100000`).Scan(&orders, &shipments))
 	if want := *failures / 4; orders != want || shipments != want {
 		t.Errorf("%d of the sale's orders shipped, in %d shipments; want %d of each", orders, shipments, want)

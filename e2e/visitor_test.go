@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/browsertest"
 )
 
@@ -30,7 +31,7 @@ func (s *site) visit() *visitor {
 	t := s.t
 	v := &visitor{t: t, tab: browsertest.Open(t), site: s, patience: time.Minute}
 	_, err := chromedp.Call(v.tab, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
-	must(t, err)
+	assert.NoError(t, err)
 	v.resize(1280, 800)
 
 	listening, stop := context.WithCancel(v.tab)
@@ -62,7 +63,7 @@ func run[T any](v *visitor, action chromedp.Action[T]) T {
 	ctx, cancel := context.WithTimeout(v.tab, v.patience)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
-	must(v.t, err)
+	assert.NoError(v.t, err)
 	return result
 }
 
@@ -89,7 +90,7 @@ func (v *visitor) navigates(action chromedp.Action[chromedp.Void]) {
 	ctx, cancel := context.WithTimeout(v.tab, v.patience)
 	defer cancel()
 	_, err := chromedp.RunResponse(ctx, action)
-	must(v.t, err)
+	assert.NoError(v.t, err)
 	v.until("the focus is placed", func() bool {
 		return evaluate[bool](v, `document.readyState === "complete" &&
 			(location.hash !== "" || !document.querySelector("main [autofocus]") || document.activeElement !== document.body)`)
@@ -157,7 +158,7 @@ func (v *visitor) keys(keys string) { run(v, chromedp.KeyEvent(keys)) }
 // shortcut sends no character, which chromedp would type even though the page has prevented that.
 func (v *visitor) shortcut(key string) {
 	_, err := chromedp.Call(v.tab, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key})
-	must(v.t, err)
+	assert.NoError(v.t, err)
 }
 
 func (v *visitor) enter() {
@@ -196,7 +197,7 @@ func (v *visitor) fill(label, text string) {
 	v.t.Helper()
 	v.tabTo(label, "")
 	_, err := chromedp.Call(v.tab, input.InsertText, input.InsertTextParams{Text: text})
-	must(v.t, err)
+	assert.NoError(v.t, err)
 }
 
 // looksUp needs no script.

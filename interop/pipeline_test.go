@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 	"redrive/internal/testkit/servertest"
@@ -61,14 +62,14 @@ func (s *site) receivesAndDelivers(t *testing.T, lead proctest.API) {
 	large := servertest.StripeEvent("evt_large", "checkout.session.completed",
 		fmt.Sprintf(`{ "id":"cs_large", "object":"checkout.session", "note":"<\u00e9>%s" }`, strings.Repeat("x", 5<<20)))
 	proctest.Deliver(t, s.plainURL, large, large)
-	proctest.Expect(t, "deliveries", lead.Reaches("evt_large", "done").Get("deliveries").Int(), 2)
+	assert.Equal(t, "deliveries", lead.Reaches("evt_large", "done").Get("deliveries").Int(), 2)
 	if calls := s.callsTo("/ship"); len(calls) != 1 || !bytes.Equal(calls[0].Body, large) {
 		t.Errorf("%d calls, want one with the bytes that were sent", len(calls))
 	}
 
 	reply, err := proctest.Post(t.Context(), s.plainURL, "whsec_not_the_right_one", order(0))
-	proctest.Must(t, err)
-	proctest.Expect(t, "the answer to a wrong signature", reply.Status, http.StatusUnauthorized)
+	assert.NoError(t, err)
+	assert.Equal(t, "the answer to a wrong signature", reply.Status, http.StatusUnauthorized)
 	servertest.Until(t, "the rejection is counted", func() bool { return strings.Contains(lead.Get("/rejections").Body, "signature") })
 }
 
@@ -91,8 +92,8 @@ func (s *site) keepsOrderAndEmits(t *testing.T, lead proctest.API) {
 	s.cli(t, lead, "resume", "ledger", "--reason=All have arrived")
 	servertest.Until(t, "every receipt is sent", func() bool { return len(s.callsTo("/receipt")) >= invoices*steps })
 	s.cli(t, lead, "drain", "--timeout=1m")
-	proctest.Expect(t, "receipts", len(s.callsTo("/receipt")), invoices*steps)
-	proctest.Expect(t, "invoices booked once and in order", proctest.Select[int](t, s.direct, `
+	assert.Equal(t, "receipts", len(s.callsTo("/receipt")), invoices*steps)
+	assert.Equal(t, "invoices booked once and in order", proctest.Select[int](t, s.direct, `
 		select count(*) from (select array_agg(step order by position) steps from shop.ledger group by invoice) booked
 		where steps = array(select generate_series(1, $1::int))`, steps), invoices)
 }
@@ -102,7 +103,7 @@ func (s *site) fetchesAndReconciles(t *testing.T, lead proctest.API) {
 	s.stripe.AddEvent(servertest.StripeEvent("evt_lost", "customer.subscription.created", `{"id":"sub_1","object":"subscription","status":"incomplete"}`))
 	s.cli(t, lead, "reconcile", "billing", "--reason=A webhook went missing")
 	lead.Reaches("evt_lost", "done")
-	proctest.Expect(t, "the status that the application got", gjson.GetBytes(s.callsTo("/access")[0].Body, "data.object.status").Str, "active")
+	assert.Equal(t, "the status that the application got", gjson.GetBytes(s.callsTo("/access")[0].Body, "data.object.status").Str, "active")
 }
 
 func (s *site) replaysAndExports(t *testing.T, lead proctest.API) {
@@ -112,7 +113,7 @@ func (s *site) replaysAndExports(t *testing.T, lead proctest.API) {
 		proctest.Deliver(t, s.plainURL, order(n))
 	}
 	servertest.Until(t, "every order has failed", func() bool { return lead.Get("/summary").Get("states.failed").Int() == orders })
-	proctest.Expect(t, "events exported", strings.Count(s.cli(t, lead, "export", "--state=failed", "--reveal", "--reason=For the warehouse"), "body_base64"), orders)
+	assert.Equal(t, "events exported", strings.Count(s.cli(t, lead, "export", "--state=failed", "--reveal", "--reason=For the warehouse"), "body_base64"), orders)
 	for _, path := range []string{"/overview", "/delays", "/causes", "/filters", "/batches", "/audit/holders", "/audit/status"} {
 		lead.Get(path)
 	}
@@ -121,8 +122,8 @@ func (s *site) replaysAndExports(t *testing.T, lead proctest.API) {
 	s.cli(t, lead, "replay", "evt_order_0", "--reason=The warehouse is open", "--wait")
 	batch := gjson.Get(s.cli(t, lead, "batch", "preview", "replay", "--state=failed", "--json"), "id").Str
 	s.cli(t, lead, "batch", "start", batch, "--reason=The warehouse is open")
-	proctest.Expect(t, "events that the batch replayed", lead.Get("/batches/"+batch).Get("succeeded").Int(), orders-1)
-	proctest.Expect(t, "failed events", lead.Get("/summary").Get("states.failed").Int(), 0)
+	assert.Equal(t, "events that the batch replayed", lead.Get("/batches/"+batch).Get("succeeded").Int(), orders-1)
+	assert.Equal(t, "failed events", lead.Get("/summary").Get("states.failed").Int(), 0)
 
 	records := strings.Count(s.cli(t, lead, "audit", "export", "--format=jsonl"), "\n") + 1
 	if least := 2 * orders; records < least {

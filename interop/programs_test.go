@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"testing"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/proctest"
 )
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) { proctest.Main(m) }
 func fromManual(t *testing.T, pattern string) string {
 	t.Helper()
 	page, err := os.ReadFile("../docs/deployment.md")
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	match := regexp.MustCompile(pattern).FindSubmatch(page)
 	if match == nil {
 		t.Fatalf("docs/deployment.md has nothing like %s", pattern)
@@ -38,14 +39,14 @@ func fromManual(t *testing.T, pattern string) string {
 
 func freePort(t *testing.T) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
 func writeFile(t *testing.T, dir, name, text string) string {
 	path := filepath.Join(dir, name)
-	proctest.Must(t, os.WriteFile(path, []byte(text), 0o644))
+	assert.NoError(t, os.WriteFile(path, []byte(text), 0o644))
 	return path
 }
 
@@ -77,7 +78,7 @@ log_disconnections = 0
 func startPgBouncer(t *testing.T, database *pgtest.Server, settings string) string {
 	t.Helper()
 	direct, err := url.Parse(database.URL())
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	socketDir := direct.Query().Get("host")
 	dir, port := filepath.Dir(socketDir), freePort(t)
 	settings = fromManual(t, "(?s)```ini\n\\[pgbouncer\\]\n(.*?)```") + settings + "\n"
@@ -86,8 +87,8 @@ func startPgBouncer(t *testing.T, database *pgtest.Server, settings string) stri
 	if os.Geteuid() == 0 {
 		// PgBouncer refuses to run as root, so it runs as PostgreSQL does.
 		info, err := os.Stat(socketDir)
-		proctest.Must(t, err)
-		proctest.Must(t, os.Chmod(dir, 0o711))
+		assert.NoError(t, err)
+		assert.NoError(t, os.Chmod(dir, 0o711))
 		owner := info.Sys().(*syscall.Stat_t)
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}}
 	}
@@ -122,7 +123,7 @@ func startNginx(t *testing.T, plainPort, tlsPort int, hooksURL, consoleURL strin
 	lender := httptest.NewTLSServer(nil) // only for its loopback certificate
 	lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	dir := t.TempDir()
 	writeFile(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	writeFile(t, dir, "certificate.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
@@ -144,7 +145,7 @@ func startNginx(t *testing.T, plainPort, tlsPort int, hooksURL, consoleURL strin
 func withoutPreparedStatements(t *testing.T) string {
 	var major, minor int
 	_, err := fmt.Sscanf(proctest.Run(t, exec.Command("pgbouncer", "--version")), "PgBouncer %d.%d", &major, &minor)
-	proctest.Must(t, err)
+	assert.NoError(t, err)
 	if major == 1 && minor < 21 {
 		return ""
 	}

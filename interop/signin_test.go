@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/proctest"
 )
 
@@ -35,14 +36,14 @@ func TestSignInThroughARealProvider(t *testing.T) {
 
 	t.Run("a group, known only to UserInfo, grants a role", func(t *testing.T) {
 		page := signInAs("on-call", s.toProvider(t, operator, "/events?state=failed")).Shows(http.StatusOK)
-		proctest.Expect(t, "the page after sign-in", page.URL.String(), s.consoleURL+"/events?state=failed")
+		assert.Equal(t, "the page after sign-in", page.URL.String(), s.consoleURL+"/events?state=failed")
 		operator.Open(s.consoleURL+"/me").Shows(http.StatusOK, "the-on-call", "operator")
 		operator.Open(s.consoleURL + "/audit").Shows(http.StatusForbidden)
-		proctest.Expect(t, "sign-ins in the trail", auditor.Get("/audit?action=sign_in&actor=the-on-call").Get("records.#").Int(), 1)
+		assert.Equal(t, "sign-ins in the trail", auditor.Get("/audit?action=sign_in&actor=the-on-call").Get("records.#").Int(), 1)
 		// Browsers accept this name only with the Secure attribute.
 		isSession := func(cookie *http.Cookie) bool { return cookie.Name == "__Secure-redrive_session" }
-		proctest.Expect(t, "the session's cookie goes to the console", slices.ContainsFunc(operator.Jar.Cookies(page.URL), isSession), true)
-		proctest.Expect(t, "it goes outside the prefix", slices.ContainsFunc(operator.Jar.Cookies(page.Resolve("/other")), isSession), false)
+		assert.Equal(t, "the session's cookie goes to the console", slices.ContainsFunc(operator.Jar.Cookies(page.URL), isSession), true)
+		assert.Equal(t, "it goes outside the prefix", slices.ContainsFunc(operator.Jar.Cookies(page.Resolve("/other")), isSession), false)
 	})
 
 	t.Run("an address grants a role only if it is verified", func(t *testing.T) {
@@ -73,6 +74,6 @@ func TestSignInThroughARealProvider(t *testing.T) {
 		cookies := operator.Jar.Cookies(page.URL)
 		page.Submit(`form[action$="/auth/sign-out"]`, nil)
 		operator.Jar.SetCookies(page.URL, cookies)
-		proctest.Expect(t, "where the old cookie leads", operator.Open(s.consoleURL+"/me").URL.Path, prefix+"/auth/sign-in")
+		assert.Equal(t, "where the old cookie leads", operator.Open(s.consoleURL+"/me").URL.Path, prefix+"/auth/sign-in")
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"redrive/internal/audit"
 	"redrive/internal/config"
 	"redrive/internal/fault"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/vault"
 )
@@ -90,9 +91,7 @@ func person(subject string, groups ...string) access.Identity {
 
 func (f fixture) must(err error) {
 	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
+	assert.NoError(f.t, err)
 }
 
 func (f fixture) wantFault(err error, code fault.Code, words string) {

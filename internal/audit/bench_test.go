@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"redrive/internal/audit"
+	"redrive/internal/testkit/assert"
 )
 
 var trailSize = flag.Int("records", 100_000, "how many records BenchmarkTrail reads")
@@ -38,7 +39,7 @@ func BenchmarkTrail(b *testing.B) {
 	measure := func(name string, work func() error) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				must(b, work())
+				assert.NoError(b, work())
 			}
 			var memory runtime.MemStats
 			runtime.ReadMemStats(&memory)

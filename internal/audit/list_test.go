@@ -15,6 +15,7 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 )
 
 func pick[T any](t *rapid.T, label string, values ...T) T {
@@ -122,14 +123,14 @@ func TestAnyTextIsStoredVerifiedAndExported(t *testing.T) {
 		}
 	}
 	_, err := f.Verify(t.Context(), f.pool)
-	must(t, err)
+	assert.NoError(t, err)
 	var file bytes.Buffer
 	_, err = f.Export(t.Context(), f.pool, &file, audit.JSONLines, audit.Filter{})
-	must(t, err)
+	assert.NoError(t, err)
 	lines := slices.Collect(bytes.Lines(file.Bytes()))
 	for i, text := range want {
 		var entry audit.Entry
-		must(t, json.Unmarshal(lines[i], &entry))
+		assert.NoError(t, json.Unmarshal(lines[i], &entry))
 		if entry.Reason != text || len(entry.Detail) != 1 || entry.Detail[text] != text {
 			t.Errorf("line %d is %s, want the text %q", i+1, lines[i], text)
 		}
@@ -146,12 +147,12 @@ func TestCSVKeepsFormulasAsTextAndMatchesItsManifest(t *testing.T) {
 	f.log(records...)
 	var file bytes.Buffer
 	manifest, err := f.Export(t.Context(), f.pool, &file, audit.CSV, audit.Filter{})
-	must(t, err)
+	assert.NoError(t, err)
 	if want := (audit.Manifest{Count: 2100, FirstSeq: 1, LastSeq: 2100, Digest: fmt.Sprintf("%x", sha256.Sum256(file.Bytes()))}); manifest != want {
 		t.Errorf("manifest %+v, want %+v", manifest, want)
 	}
 	table, err := csv.NewReader(&file).ReadAll()
-	must(t, err)
+	assert.NoError(t, err)
 	reason := slices.Index(table[0], "reason")
 	for i, formula := range formulas {
 		if got := table[i+1][reason]; got != "'"+formula {

@@ -13,6 +13,7 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
@@ -38,7 +39,7 @@ func TestWritersInTwoProcessesLeaveOneChain(t *testing.T) {
 			return nil
 		})
 	}
-	must(t, group.Wait())
+	assert.NoError(t, group.Wait())
 	if head, err := f.Verify(t.Context(), f.pool); err != nil || head.Seq != 160 {
 		t.Errorf("head %v, %v", head, err)
 	}
@@ -49,9 +50,9 @@ func writeAndAbandon(t *testing.T, databaseURL string) {
 	pool := pgtest.Open(t, databaseURL)
 	trail := audit.New(pgtest.Vault(t, pool))
 	_, err := pool.Exec(t.Context(), `INSERT INTO public.writers VALUES ($1)`, os.Getpid())
-	must(t, err)
+	assert.NoError(t, err)
 	for writers, deadline := 0, time.Now().Add(time.Minute); writers < 2; time.Sleep(time.Millisecond) {
-		must(t, pool.QueryRow(t.Context(), `SELECT count(*) FROM public.writers`).Scan(&writers))
+		assert.NoError(t, pool.QueryRow(t.Context(), `SELECT count(*) FROM public.writers`).Scan(&writers))
 		if time.Now().After(deadline) {
 			t.Fatal("the other process did not start")
 		}
@@ -72,5 +73,5 @@ func writeAndAbandon(t *testing.T, databaseURL string) {
 			return err
 		})
 	}
-	must(t, group.Wait())
+	assert.NoError(t, group.Wait())
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"redrive/internal/audit"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
@@ -36,21 +37,14 @@ func replays(count int) []*audit.Record {
 
 func (f fixture) log(records ...*audit.Record) {
 	f.t.Helper()
-	must(f.t, f.Log(f.t.Context(), f.pool, records...))
+	assert.NoError(f.t, f.Log(f.t.Context(), f.pool, records...))
 }
 
 func (f fixture) list(filter audit.Filter) []audit.Entry {
 	f.t.Helper()
 	page, err := f.List(f.t.Context(), f.pool, filter, 0, 50)
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	return page.Entries
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestRequestStandsBesideItsLatestOutcome(t *testing.T) {
@@ -67,7 +61,7 @@ func TestRequestStandsBesideItsLatestOutcome(t *testing.T) {
 		}
 	}
 	status, err := f.VerifyFully(t.Context(), f.pool)
-	must(t, err)
+	assert.NoError(t, err)
 	if status.Problem != nil || status.Head.Seq != 4 {
 		t.Errorf("status %+v", status)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"redrive/internal/audit"
+	"redrive/internal/testkit/assert"
 )
 
 const unguard = `ALTER TABLE redrive.audit DISABLE TRIGGER USER; `
@@ -20,14 +21,14 @@ func (f fixture) problemAfter(sql string, expected ...audit.Head) *audit.Problem
 	f.t.Helper()
 	ctx := f.t.Context()
 	tx, err := f.pool.Begin(ctx)
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	defer tx.Rollback(ctx)
 	_, err = tx.Exec(ctx, unguard+sql)
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	_, err = f.Verify(ctx, tx, expected...)
 	problem, broken := errors.AsType[*audit.Problem](err)
 	if !broken {
-		must(f.t, err)
+		assert.NoError(f.t, err)
 	}
 	return problem
 }
@@ -35,13 +36,13 @@ func (f fixture) problemAfter(sql string, expected ...audit.Head) *audit.Problem
 func (f fixture) exec(sql string) {
 	f.t.Helper()
 	_, err := f.pool.Exec(f.t.Context(), sql)
-	must(f.t, err)
+	assert.NoError(f.t, err)
 }
 
 func (f fixture) status() audit.Status {
 	f.t.Helper()
 	status, err := f.Status(f.t.Context(), f.pool)
-	must(f.t, err)
+	assert.NoError(f.t, err)
 	return status
 }
 
@@ -70,7 +71,7 @@ func TestDamageIsFoundWhereItIs(t *testing.T) {
 	f := newFixture(t)
 	f.log(replays(2100)...) // more than verification reads at once
 	head, err := f.Verify(t.Context(), f.pool)
-	must(t, err)
+	assert.NoError(t, err)
 	copyOf := func(from, to int) string {
 		return fmt.Sprintf(`ALTER TABLE redrive.audit DROP CONSTRAINT audit_pkey, DROP CONSTRAINT seq_is_positive, ALTER in_batch DROP EXPRESSION;
 			CREATE TEMP TABLE forged AS SELECT * FROM redrive.audit WHERE seq = %d;
@@ -103,9 +104,9 @@ func TestACutTailThatGrewBackNeedsTheExpectedHead(t *testing.T) {
 	f := newFixture(t)
 	f.log(replays(5)...)
 	head, err := f.Head(t.Context(), f.pool)
-	must(t, err)
+	assert.NoError(t, err)
 	kept, err := audit.ParseHead(" " + strings.ToUpper(head.String()) + "\r\n")
-	must(t, err)
+	assert.NoError(t, err)
 	f.log(replays(1)...)
 	if problem := f.problemAfter("", kept); problem != nil {
 		t.Errorf("a trail that has grown: %v", problem)
@@ -142,7 +143,7 @@ func TestStatusSaysWhatWasChecked(t *testing.T) {
 
 	f.exec(unguard + `UPDATE redrive.audit SET allowed = false WHERE seq = 10`)
 	_, err := f.VerifyFully(t.Context(), f.pool)
-	must(t, err)
+	assert.NoError(t, err)
 	f.log(replays(1)...)
 	if status := f.status(); status.Problem == nil || status.Problem.Seq != 10 {
 		t.Errorf("a problem should stay: %+v", status)
@@ -154,7 +155,7 @@ func TestStatusSaysWhatWasChecked(t *testing.T) {
 
 	f.exec(`UPDATE redrive.audit SET allowed = true WHERE seq = 10`)
 	var logged bytes.Buffer
-	must(t, f.Attest(t.Context(), f.pool, slog.New(slog.NewTextHandler(&logged, nil))))
+	assert.NoError(t, f.Attest(t.Context(), f.pool, slog.New(slog.NewTextHandler(&logged, nil))))
 	status := f.status()
 	if status.Problem != nil || status.FullThrough != 2501 || !strings.Contains(logged.String(), status.Head.String()) {
 		t.Errorf("after the repair: %+v, logged %s", status, &logged)

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"redrive/internal/config"
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 const (
@@ -42,28 +42,21 @@ func parse(t testing.TB, text string) *config.Config {
 	return c
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func TestDefaults(t *testing.T) {
 	c := parse(t, minimal)
 	r, s := c.Route("shop"), c.Sources["billing"]
-	equal(t, "hooks", c.Hooks, config.Hooks{Listen: ":8080", MaxBody: 25 << 20})
-	equal(t, "endpoint", c.Hooks.URL("billing"), "http://localhost:8080/hooks/billing")
-	equal(t, "console", c.Console.URL.String(), "http://127.0.0.1:8081")
-	equal(t, "inherited", []string{r.Owner, r.Secret}, []string{"Payments", secret})
-	equal(t, "side effects", r.SideEffects, config.External)
-	equal(t, "retry", r.Retry, []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 6 * time.Hour})
-	equal(t, "retention", []time.Duration{s.KeepPayloads, s.KeepEvents}, []time.Duration{30 * day, 100 * day})
-	equal(t, "live, with both built-in sources", s.Settings.Livemode && c.Sources["outbox"].Builtin && c.Sources["alerts"].Builtin, true)
-	equal(t, "no retries", len(parse(t, minimal+"retry = []").Routes[0].Retry), 0)
+	assert.Equal(t, "hooks", c.Hooks, config.Hooks{Listen: ":8080", MaxBody: 25 << 20})
+	assert.Equal(t, "endpoint", c.Hooks.URL("billing"), "http://localhost:8080/hooks/billing")
+	assert.Equal(t, "console", c.Console.URL.String(), "http://127.0.0.1:8081")
+	assert.Equal(t, "inherited", []string{r.Owner, r.Secret}, []string{"Payments", secret})
+	assert.Equal(t, "side effects", r.SideEffects, config.External)
+	assert.Equal(t, "retry", r.Retry, []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 6 * time.Hour})
+	assert.Equal(t, "retention", []time.Duration{s.KeepPayloads, s.KeepEvents}, []time.Duration{30 * day, 100 * day})
+	assert.Equal(t, "live, with both built-in sources", s.Settings.Livemode && c.Sources["outbox"].Builtin && c.Sources["alerts"].Builtin, true)
+	assert.Equal(t, "no retries", len(parse(t, minimal+"retry = []").Routes[0].Retry), 0)
 	for role, permissions := range c.Roles {
 		for _, rare := range []config.Permission{config.EventsForce, config.PayloadReveal, config.PayloadErase} {
-			equal(t, role+" has "+string(rare), slices.Contains(permissions, rare), false)
+			assert.Equal(t, role+" has "+string(rare), slices.Contains(permissions, rare), false)
 		}
 	}
 }
@@ -100,19 +93,19 @@ retry = ["1d12h", "1.5 H", "250ms"]
 concurrency = "4"
 `, "\n", "\r\n"))
 	r := c.Routes[0]
-	equal(t, "size", c.Hooks.MaxBody, 3<<19)
-	equal(t, "url", []string{c.Console.URL.String(), c.Console.Prefix()}, []string{"https://ops.example.com/redrive", "/redrive"})
-	equal(t, "proxies", c.Console.TrustedProxies[0].String()+" "+c.Console.TrustedProxies[1].String(), "10.0.0.0/8 ::1/128")
-	equal(t, "oidc", *c.OIDC, config.OIDC{
+	assert.Equal(t, "size", c.Hooks.MaxBody, 3<<19)
+	assert.Equal(t, "url", []string{c.Console.URL.String(), c.Console.Prefix()}, []string{"https://ops.example.com/redrive", "/redrive"})
+	assert.Equal(t, "proxies", c.Console.TrustedProxies[0].String()+" "+c.Console.TrustedProxies[1].String(), "10.0.0.0/8 ::1/128")
+	assert.Equal(t, "oidc", *c.OIDC, config.OIDC{
 		Issuer: "https://login.example.com/", ClientID: "redrive", GroupsClaim: "groups", Scopes: []string{"openid", "email", "groups"},
 	})
-	equal(t, "grant", c.Grants, []config.Grant{{Role: "operator", Emails: []string{"oncall@example.com"}, Sources: []string{"billing"}}})
-	equal(t, "route", []string{r.Types[0], string(r.Ordering), r.Function, string(r.SideEffects), r.Secret},
+	assert.Equal(t, "grant", c.Grants, []config.Grant{{Role: "operator", Emails: []string{"oncall@example.com"}, Sources: []string{"billing"}}})
+	assert.Equal(t, "route", []string{r.Types[0], string(r.Ordering), r.Function, string(r.SideEffects), r.Secret},
 		[]string{"invoice.paid", "latest", "shop.Fulfil", "none", secret})
-	equal(t, "retry", r.Retry, []time.Duration{36 * time.Hour, 90 * time.Minute, 250 * time.Millisecond})
-	equal(t, "concurrency", r.Concurrency, 4)
-	equal(t, "livemode", r.Source.Settings.Livemode, false)
-	equal(t, "payloads go no later than events", r.Source.KeepPayloads, 14*day)
+	assert.Equal(t, "retry", r.Retry, []time.Duration{36 * time.Hour, 90 * time.Minute, 250 * time.Millisecond})
+	assert.Equal(t, "concurrency", r.Concurrency, 4)
+	assert.Equal(t, "livemode", r.Source.Settings.Livemode, false)
+	assert.Equal(t, "payloads go no later than events", r.Source.KeepPayloads, 14*day)
 }
 
 func TestSecretsAreResolvedAndScrubbed(t *testing.T) {
@@ -142,11 +135,11 @@ func TestSecretsAreResolvedAndScrubbed(t *testing.T) {
 		t.Fatal(err)
 	}
 	shop, chat := c.Route("shop"), c.Route("chat")
-	equal(t, "data_dir", c.DataDir, filepath.Join(dir, "data"))
-	equal(t, "values", []string{shop.Secret, shop.Headers.Get("Authorization"), chat.URL, chat.Secret},
+	assert.Equal(t, "data_dir", c.DataDir, filepath.Join(dir, "data"))
+	assert.Equal(t, "values", []string{shop.Secret, shop.Headers.Get("Authorization"), chat.URL, chat.Secret},
 		[]string{secret, "Token opensesame", "https://chat.example.com/hooks/plainwordsasasecret", ""})
-	equal(t, "targets", []string{shop.Target, chat.Target}, []string{"http://app.internal/hook", "https://chat.example.com"})
-	equal(t, "scrubbed", c.Scrubber.Text("opensesame, basicword, code=queryword, plainwordsasasecret, application/json"),
+	assert.Equal(t, "targets", []string{shop.Target, chat.Target}, []string{"http://app.internal/hook", "https://chat.example.com"})
+	assert.Equal(t, "scrubbed", c.Scrubber.Text("opensesame, basicword, code=queryword, plainwordsasasecret, application/json"),
 		"[hidden], [hidden], [hidden], [hidden], application/json")
 }
 
@@ -226,7 +219,7 @@ func TestAllProblemsAreReportedInOrder(t *testing.T) {
 	for _, p := range found.Problems {
 		lines = append(lines, p.Line)
 	}
-	equal(t, "lines", lines, []int{1, 12, 13, 15})
+	assert.Equal(t, "lines", lines, []int{1, 12, 13, 15})
 }
 
 func TestAMissingOrEmptyFileIsRefused(t *testing.T) {
@@ -241,13 +234,13 @@ func TestWhen(t *testing.T) {
 	c := parse(t, minimal+`when = { data.status = ["paid", "free"], "n" = 9007199254740993, live = true, rate = 10.5 }`+"\n"+
 		strings.Replace(routeHead, `"shop"`, `"rest"`, 1)+`function = "f"`)
 	r := c.Routes[0]
-	equal(t, "description", r.Conditions, "data.status = paid or free and live = true and n = 9007199254740993 and rate = 10.5")
+	assert.Equal(t, "description", r.Conditions, "data.status = paid or free and live = true and n = 9007199254740993 and rate = 10.5")
 	const doc = `{"data":{"status":"fr\u0065e"},"n":9007199254740993,"live":true,"rate":10.50}`
-	equal(t, "all met", r.When([]byte(doc)), true)
+	assert.Equal(t, "all met", r.When([]byte(doc)), true)
 	for from, to := range map[string]string{"993": "992", "true": "null", `"status"`: `"other"`, `"fr\u0065e"`: `["free"]`, "10.50": "10.51"} {
-		equal(t, "with "+to, r.When([]byte(strings.Replace(doc, from, to, 1))), false)
+		assert.Equal(t, "with "+to, r.When([]byte(strings.Replace(doc, from, to, 1))), false)
 	}
-	equal(t, "no conditions", c.Routes[1].When(nil), true)
+	assert.Equal(t, "no conditions", c.Routes[1].When(nil), true)
 }
 
 func TestShopifyCartTokenIsHiddenWhereAnOrderIDIsShown(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"redrive/internal/config"
+	"redrive/internal/testkit/assert"
 )
 
 var starter = config.Starter{Provider: "Stripe", Source: "billing", Owner: `The "A" team`, URL: "http://127.0.0.1:3000/hook", DataDir: "data"}
@@ -29,9 +30,9 @@ func TestStarterLoadsAndReplacesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := c.Routes[0]
-	equal(t, "route", []string{r.Owner, r.Secret, r.URL}, []string{starter.Owner, secret, starter.URL})
-	equal(t, "livemode", r.Source.Settings.Livemode, false)
-	equal(t, "data_dir", c.DataDir, filepath.Join(filepath.Dir(path), "data"))
+	assert.Equal(t, "route", []string{r.Owner, r.Secret, r.URL}, []string{starter.Owner, secret, starter.URL})
+	assert.Equal(t, "livemode", r.Source.Settings.Livemode, false)
+	assert.Equal(t, "data_dir", c.DataDir, filepath.Join(filepath.Dir(path), "data"))
 }
 
 func TestStarterNamesTheWrongFlagAndWritesNothing(t *testing.T) {

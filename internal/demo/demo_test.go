@@ -15,15 +15,9 @@ import (
 	"redrive/internal/inbox"
 	"redrive/internal/review"
 	"redrive/internal/testkit/accesstest"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/servertest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type running struct {
 	*Demo
@@ -34,14 +28,14 @@ type running struct {
 
 func start(t *testing.T, dir string, failures int) running {
 	d, err := Open(t.Context(), Options{Dir: dir, Failures: failures, FreePorts: true})
-	must(t, err)
+	assert.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- d.Run(ctx) }()
 	stop := sync.OnceFunc(func() {
 		cancel()
-		must(t, <-ended)
-		must(t, d.Close())
+		assert.NoError(t, <-ended)
+		assert.NoError(t, d.Close())
 	})
 	t.Cleanup(stop)
 	return running{d, t, accesstest.Principal(t, d.server.Access, "operator"), stop}
@@ -57,7 +51,7 @@ func (r running) holds(what, want, query string, args ...any) {
 		}
 	}()
 	servertest.Until(r.t, what, func() bool {
-		must(r.t, r.db.QueryRow(r.t.Context(), `select coalesce((`+query+`)::text, '')`, args...).Scan(&got))
+		assert.NoError(r.t, r.db.QueryRow(r.t.Context(), `select coalesce((`+query+`)::text, '')`, args...).Scan(&got))
 		return got == want
 	})
 }
@@ -67,10 +61,10 @@ func (r running) shows(what string, c customer, test func(review.EventDetail) bo
 	r.t.Helper()
 	servertest.Until(r.t, what, func() bool {
 		result, err := r.server.Review.Lookup(r.t.Context(), r.operator, c.address(), review.Paging{})
-		must(r.t, err)
+		assert.NoError(r.t, err)
 		for _, e := range result.Events {
 			found, err = r.server.Review.Event(r.t.Context(), r.operator, e.ID)
-			must(r.t, err)
+			assert.NoError(r.t, err)
 			if test(found) {
 				return true
 			}
@@ -82,7 +76,7 @@ func (r running) shows(what string, c customer, test func(review.EventDetail) bo
 
 func (r running) replay(e review.EventDetail) {
 	_, err := r.server.Review.Act(r.t.Context(), r.operator, e.ID, audit.Replay, review.ActionRequest{Reason: "The shop has recovered"})
-	must(r.t, err)
+	assert.NoError(r.t, err)
 }
 
 func in(state inbox.State) func(review.EventDetail) bool {
@@ -105,7 +99,7 @@ func TestTheScriptPlaysOnceAndSurvivesARestart(t *testing.T) {
 	r.holds("the bad deploy is rolled back", "true", `select rolled_back_at is not null from shop.deploy`)
 	r.holds("the sale has failed in three ways", "4 16 60", sale)
 	status, err := r.ShopStatus(t.Context())
-	must(t, err)
+	assert.NoError(t, err)
 	if len(status.CrashedAfter) != 2 || len(status.CrashedBefore) != 2 || len(status.Twice) != 0 {
 		t.Errorf("the shop's status is %+v", status)
 	}
@@ -156,7 +150,7 @@ func TestTheScriptPlaysOnceAndSurvivesARestart(t *testing.T) {
 	})
 
 	response, err := http.Post(r.ShopURL+"/ship", "application/json", strings.NewReader(string(repeated.buys(r.script.beganAt).body())))
-	must(t, err)
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusBadRequest {
 		t.Errorf("the shop answers an unsigned request with %s", response.Status)
@@ -165,7 +159,7 @@ func TestTheScriptPlaysOnceAndSurvivesARestart(t *testing.T) {
 
 func TestRefusesWhatItCannotUse(t *testing.T) {
 	occupied := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(occupied, "key"), nil, 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(occupied, "key"), nil, 0o600))
 	for want, options := range map[string]Options{
 		"not the demo's":    {Dir: occupied},
 		"must be from 0 to": {Dir: t.TempDir(), Failures: -1},

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
@@ -17,10 +18,10 @@ func TestProcessesMigrateTogether(t *testing.T) {
 		pool := pgtest.Open(t, url)
 		group.Go(func() error { return postgres.Migrate(t.Context(), pool) })
 	}
-	must(t, group.Wait())
+	assert.NoError(t, group.Wait())
 
 	var repeated, outside int
-	must(t, pgtest.Open(t, url).QueryRow(t.Context(), `SELECT
+	assert.NoError(t, pgtest.Open(t, url).QueryRow(t.Context(), `SELECT
 		(SELECT count(*) - count(DISTINCT version_id) FROM redrive.migrations),
 		(SELECT count(*) FROM pg_class WHERE relnamespace = 'public'::regnamespace)`).Scan(&repeated, &outside))
 	if repeated != 0 || outside != 0 {
@@ -31,7 +32,7 @@ func TestProcessesMigrateTogether(t *testing.T) {
 func TestNewerSchemaIsRefused(t *testing.T) {
 	pool := pgtest.New(t)
 	_, err := pool.Exec(t.Context(), `INSERT INTO redrive.migrations (version_id, is_applied) VALUES (9999, true)`)
-	must(t, err)
+	assert.NoError(t, err)
 	if err := postgres.Migrate(t.Context(), pool); err == nil || !strings.Contains(err.Error(), "upgrade Redrive") {
 		t.Errorf("got %v, want advice to upgrade", err)
 	}
@@ -43,15 +44,8 @@ func TestInspectWritesNothing(t *testing.T) {
 		t.Errorf("an empty database: pending %t, %v", pending, err)
 	}
 	expect(t, pool.Config().ConnString(), `SELECT to_regnamespace('redrive') IS NULL`, "t")
-	must(t, postgres.Migrate(t.Context(), pool))
+	assert.NoError(t, postgres.Migrate(t.Context(), pool))
 	if pending, err := postgres.Inspect(t.Context(), pool); err != nil || pending {
 		t.Errorf("a migrated database: pending %t, %v", pending, err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

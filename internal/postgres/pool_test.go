@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
@@ -18,10 +19,10 @@ func TestTransactionsAreDurableWhateverTheDefault(t *testing.T) {
 		pool := pgtest.Open(t, url)
 		_, err := pool.Exec(t.Context(), `DO $$ BEGIN
 			EXECUTE format('ALTER DATABASE %I SET synchronous_commit = `+given+`', current_database()); END $$`)
-		must(t, err)
+		assert.NoError(t, err)
 		pool.Reset()
 		var got string
-		must(t, postgres.InTx(t.Context(), pool, func(tx pgx.Tx) error {
+		assert.NoError(t, postgres.InTx(t.Context(), pool, func(tx pgx.Tx) error {
 			return tx.QueryRow(t.Context(), `SHOW synchronous_commit`).Scan(&got)
 		}))
 		if got != want {
@@ -50,7 +51,7 @@ func TestUnavailableTellsAnOutageFromAMistake(t *testing.T) {
 	check(t.Context(), `SELECT 'on a dead connection'`, true)
 	check(t.Context(), `SELECT 'on a new connection'`, true)
 	server.Start()
-	must(t, pool.Ping(t.Context()))
+	assert.NoError(t, pool.Ping(t.Context()))
 }
 
 func TestABadURLIsNotQuoted(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 )
 
 func ask(url, sql string) (answer string, err error) {
@@ -39,7 +40,7 @@ func expect(t *testing.T, url, sql, want string) {
 func startPrivate(t *testing.T, dir string) *postgres.Private {
 	t.Helper()
 	private, err := postgres.StartPrivate(t.Context(), dir)
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = private.Stop() })
 	return private
 }
@@ -47,7 +48,7 @@ func startPrivate(t *testing.T, dir string) *postgres.Private {
 func TestPrivateServerLife(t *testing.T) {
 	// Too long for a socket, awkward in a URL, and closed to the user that runs PostgreSQL for root.
 	closed := t.TempDir()
-	must(t, os.Chmod(closed, 0o700))
+	assert.NoError(t, os.Chmod(closed, 0o700))
 	dir := filepath.Join(closed, "it's a dir, 100% "+strings.Repeat("long", 30))
 	pidPath := filepath.Join(dir, "postgres", "postmaster.pid")
 
@@ -58,18 +59,18 @@ func TestPrivateServerLife(t *testing.T) {
 
 	t.Log("The first process leaves while a second is attached.")
 	started, err := ask(url, `SELECT pg_postmaster_start_time()`)
-	must(t, err)
+	assert.NoError(t, err)
 	second := startPrivate(t, dir)
-	must(t, first.Stop())
+	assert.NoError(t, first.Stop())
 	expect(t, second.URL(), `SELECT pg_postmaster_start_time()`, started)
 
 	t.Log("The server is killed, and comes back unaided.")
 	pidFile, err := os.ReadFile(pidPath)
-	must(t, err)
+	assert.NoError(t, err)
 	pidLine, otherLines, _ := strings.Cut(string(pidFile), "\n")
 	pid, err := strconv.Atoi(pidLine)
-	must(t, err)
-	must(t, syscall.Kill(pid, syscall.SIGKILL))
+	assert.NoError(t, err)
+	assert.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
 	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		if now, err := ask(url, `SELECT pg_postmaster_start_time()`); err == nil && now != started {
 			break
@@ -79,13 +80,13 @@ func TestPrivateServerLife(t *testing.T) {
 	}
 
 	t.Log("The last process stops the server.")
-	must(t, second.Stop())
+	assert.NoError(t, second.Stop())
 	if _, err := ask(url, `SELECT 1`); !postgres.Unavailable(err) {
 		t.Fatalf("after the last stop: %v", err)
 	}
 
 	t.Log("A stale process id now belongs to another program.")
-	must(t, os.WriteFile(pidPath, []byte("1\n"+otherLines), 0o644))
+	assert.NoError(t, os.WriteFile(pidPath, []byte("1\n"+otherLines), 0o644))
 	expect(t, startPrivate(t, dir).URL(), `TABLE kept`, "data")
 }
 
@@ -93,13 +94,13 @@ func TestPrivateServerLeavesUnusableDataAlone(t *testing.T) {
 	for file, want := range map[string]string{"notes.txt": "not a PostgreSQL data directory", "PG_VERSION": "PostgreSQL 99, which is not installed"} {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "postgres", file)
-		must(t, os.Mkdir(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, []byte("99\n"), 0o600))
+		assert.NoError(t, os.Mkdir(filepath.Dir(path), 0o700))
+		assert.NoError(t, os.WriteFile(path, []byte("99\n"), 0o600))
 		if _, err := postgres.StartPrivate(t.Context(), dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		_, err := os.Stat(path)
-		must(t, err)
+		assert.NoError(t, err)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 // invoiceEvent is 2.5 kB in Stripe's own order and indentation.
@@ -48,7 +49,7 @@ func benchmarkReceive(b *testing.B, name string, m provider.Message) {
 		if err := s.Verify(m, now); err != nil {
 			b.Fatal(err)
 		}
-		must(s.Parse(s.Keep(m)))
+		assert.Must(s.Parse(s.Keep(m)))
 	}
 }
 
@@ -58,7 +59,7 @@ func BenchmarkStripeSign(b *testing.B) {
 	s, m, secret := sender("stripe"), invoiceEvent(), settingsFor("stripe").Secrets[0]
 	b.ReportAllocs()
 	for b.Loop() {
-		must(s.Sign(m, secret, appURL, now))
+		assert.Must(s.Sign(m, secret, appURL, now))
 	}
 }
 

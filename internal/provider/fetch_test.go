@@ -15,6 +15,7 @@ import (
 
 	"redrive/internal/provider"
 	"redrive/internal/provider/apimock"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/providermock"
 )
 
@@ -24,20 +25,20 @@ type source struct {
 }
 
 func newSource(name string, settings provider.Settings) source {
-	s := must(provider.New(name, settings))
+	s := assert.Must(provider.New(name, settings))
 	fetcher, _ := provider.FetcherOf(s)
 	return source{s, fetcher}
 }
 
 func (s source) fetch(ctx context.Context, m provider.Message) ([]byte, error) {
-	return s.Fetch(ctx, m, must(s.Parse(m)))
+	return s.Fetch(ctx, m, assert.Must(s.Parse(m)))
 }
 
 // refetched is the document that a handler would be given.
 func (s source) refetched(t *testing.T, m provider.Message) gjson.Result {
-	fresh := must(s.WithObject(m, must(s.fetch(t.Context(), m))))
-	before, after := must(s.Parse(m)), must(s.Parse(fresh))
-	equal(t, "identities", []string{after.ID, after.Type, after.ObjectID}, []string{before.ID, before.Type, before.ObjectID})
+	fresh := assert.Must(s.WithObject(m, assert.Must(s.fetch(t.Context(), m))))
+	before, after := assert.Must(s.Parse(m)), assert.Must(s.Parse(fresh))
+	assert.Equal(t, "identities", []string{after.ID, after.Type, after.ObjectID}, []string{before.ID, before.Type, before.ObjectID})
 	return gjson.ParseBytes(after.Document)
 }
 
@@ -78,24 +79,24 @@ func TestStripeFetchesInTheEventsAccountAndVersion(t *testing.T) {
 	api.SetObject("", []byte(`{"id":"sub_1","object":"subscription","status":"own"}`))
 	api.SetObject("acct_1", []byte(`{"id":"sub_1","object":"subscription","status":"connected"}`))
 	connected := stripeEvent(`"account":"acct_1","api_version":"2020-03-02",`, subscription)
-	equal(t, "connected", s.refetched(t, connected).Get("data.object.status").Str, "connected")
-	equal(t, "version", api.Requests()[0].Header.Get("Stripe-Version"), "2020-03-02")
-	equal(t, "own", s.refetched(t, stripeEvent("", subscription)).Get("data.object.status").Str, "own")
+	assert.Equal(t, "connected", s.refetched(t, connected).Get("data.object.status").Str, "connected")
+	assert.Equal(t, "version", api.Requests()[0].Header.Get("Stripe-Version"), "2020-03-02")
+	assert.Equal(t, "own", s.refetched(t, stripeEvent("", subscription)).Get("data.object.status").Str, "own")
 
 	api.SetObject("", []byte(`{"id":"cus_1","object":"customer","deleted":true}`))
-	equal(t, "tombstone", s.refetched(t, stripeEvent("", `{"id":"cus_1","object":"customer"}`)).Get("data.object.deleted").Bool(), true)
+	assert.Equal(t, "tombstone", s.refetched(t, stripeEvent("", `{"id":"cus_1","object":"customer"}`)).Get("data.object.deleted").Bool(), true)
 
 	api.SetResource("acct_1", "/v2/core/accounts/acct_2", []byte(`{"id":"acct_2","closed":true}`))
-	equal(t, "thin", s.refetched(t, thinEvent("/v2/core/accounts/acct_2?include=identity")).Get("data.object.closed").Bool(), true)
+	assert.Equal(t, "thin", s.refetched(t, thinEvent("/v2/core/accounts/acct_2?include=identity")).Get("data.object.closed").Bool(), true)
 
 	keys := map[string]bool{}
 	for _, m := range []provider.Message{
 		connected, s.WithEventID(connected, "evt_2"), stripeEvent(`"account":"acct_1",`, subscription),
 		stripeEvent("", subscription), stripeEvent("", `{"id":"sub_2","object":"subscription"}`),
 	} {
-		keys[s.FetchKey(m, must(s.Parse(m)))] = true
+		keys[s.FetchKey(m, assert.Must(s.Parse(m)))] = true
 	}
-	equal(t, "distinct fetches", len(keys), 4)
+	assert.Equal(t, "distinct fetches", len(keys), 4)
 }
 
 func TestGitHubFetches(t *testing.T) {
@@ -103,33 +104,33 @@ func TestGitHubFetches(t *testing.T) {
 	api := providermock.NewGitHub(t)
 	s := newSource("github", api.Settings())
 	api.SetResource(path, []byte(`{"id":9007199254740993,"state":"a&b"}`))
-	equal(t, "JSON", s.refetched(t, github("issues", issueEvent)).Get("issue.state").Str, "a&b")
-	equal(t, "form", s.refetched(t, githubForm("issues", issueEvent)).Get("issue.state").Str, "a&b")
+	assert.Equal(t, "JSON", s.refetched(t, github("issues", issueEvent)).Get("issue.state").Str, "a&b")
+	assert.Equal(t, "form", s.refetched(t, githubForm("issues", issueEvent)).Get("issue.state").Str, "a&b")
 
 	api.Move(path, api.URL+"/repositories/5/issues/7")
 	api.SetResource("/repositories/5/issues/7", []byte(`{"id":9007199254740993,"state":"renamed"}`))
-	equal(t, "renamed", s.refetched(t, github("issues", issueEvent)).Get("issue.state").Str, "renamed")
+	assert.Equal(t, "renamed", s.refetched(t, github("issues", issueEvent)).Get("issue.state").Str, "renamed")
 
 	api.SetResource("/repositories/5/issues/7", []byte(`{"id":1}`))
 	_, err := s.fetch(t.Context(), github("issues", issueEvent))
-	equal(t, "transferred", class(err), provider.Invalid)
+	assert.Equal(t, "transferred", class(err), provider.Invalid)
 
 	api.DeleteIssue(path)
-	equal(t, "deleted", s.refetched(t, github("issues", issueEvent)).Get("issue").Raw, `{"id":9007199254740993,"number":7,"deleted":true}`)
+	assert.Equal(t, "deleted", s.refetched(t, github("issues", issueEvent)).Get("issue").Raw, `{"id":9007199254740993,"number":7,"deleted":true}`)
 }
 
 func TestShopifyFetchesFromItsOwnShop(t *testing.T) {
 	api := providermock.NewShopify(t)
 	api.SetResource("orders/1/transactions/2", []byte(`{"id":2,"status":"success"}`))
 	m := shopify("order_transactions/create", `{"id":2,"order_id":1}`)
-	equal(t, "body", newSource("shopify", api.Settings()).refetched(t, m).Raw, `{"id":2,"status":"success"}`)
-	equal(t, "path", api.Requests()[0].Path, "/admin/api/2026-01/orders/1/transactions/2.json")
+	assert.Equal(t, "body", newSource("shopify", api.Settings()).refetched(t, m).Raw, `{"id":2,"status":"success"}`)
+	assert.Equal(t, "path", api.Requests()[0].Path, "/admin/api/2026-01/orders/1/transactions/2.json")
 
 	for shop, canFetch := range map[string]bool{"example": true, "other": false} {
 		settings := api.Settings()
 		settings.APIURL = "https://" + shop + ".myshopify.com" // only compared, never called
 		s := newSource("shopify", settings)
-		equal(t, shop, s.CanFetch(m, must(s.Parse(m))) == nil, canFetch)
+		assert.Equal(t, shop, s.CanFetch(m, assert.Must(s.Parse(m))) == nil, canFetch)
 	}
 }
 
@@ -140,7 +141,7 @@ func TestPaddleFetches(t *testing.T) {
 	} {
 		api.SetResource(path, []byte(`{"id":"x_1","status":"`+eventType+`"}`))
 		fresh := newSource("paddle", api.Settings()).refetched(t, paddleEvent(eventType, `{"id":"x_1","customer_id":"ctm_1"}`))
-		equal(t, "status", fresh.Get("data.status").Str, eventType)
+		assert.Equal(t, "status", fresh.Get("data.status").Str, eventType)
 	}
 }
 
@@ -154,8 +155,8 @@ func TestTemplateFetches(t *testing.T) {
 	})
 	settings.FetchPath, settings.APIKeyHeader = "/shops/{data.shop}/orders/{object_id}?expand=all#order", "x-api-key"
 	s := newSource("standard", settings)
-	equal(t, "status", s.refetched(t, message(`{"data":{"id":"a b?","shop":3}}`, "webhook-id", "m1")).Get("data.status").Str, "paid")
-	equal(t, "probe", provider.Probe(t.Context(), s.Sender), nil)
+	assert.Equal(t, "status", s.refetched(t, message(`{"data":{"id":"a b?","shop":3}}`, "webhook-id", "m1")).Get("data.status").Str, "paid")
+	assert.Equal(t, "probe", provider.Probe(t.Context(), s.Sender), nil)
 }
 
 func TestEachProviderClassesItsTrouble(t *testing.T) {
@@ -175,16 +176,16 @@ func TestEachProviderClassesItsTrouble(t *testing.T) {
 			s := newSource(name, c.settings)
 			expect := func(want provider.APIClass) (wait time.Duration) {
 				_, err := s.fetch(t.Context(), c.message)
-				equal(t, "class", class(err), want)
+				assert.Equal(t, "class", class(err), want)
 				if refusal, ok := errors.AsType[*provider.APIError](err); ok {
 					wait = refusal.RetryAfter
 				}
 				return wait
 			}
-			equal(t, "probe", provider.Probe(t.Context(), s.Sender), nil)
+			assert.Equal(t, "probe", provider.Probe(t.Context(), s.Sender), nil)
 			expect(provider.NotFound)
 			c.SetThrottled(true)
-			equal(t, "names a wait", expect(provider.Throttled) > 0, c.namesWait)
+			assert.Equal(t, "names a wait", expect(provider.Throttled) > 0, c.namesWait)
 			c.SetThrottled(false)
 			c.SetDown(true)
 			expect(provider.Down)
@@ -192,11 +193,11 @@ func TestEachProviderClassesItsTrouble(t *testing.T) {
 			c.settings.APIKey = "rk_live_wrong"
 			s = newSource(name, c.settings)
 			expect(provider.Forbidden)
-			equal(t, "probe with a wrong key", class(provider.Probe(t.Context(), s.Sender)), provider.Forbidden)
+			assert.Equal(t, "probe with a wrong key", class(provider.Probe(t.Context(), s.Sender)), provider.Forbidden)
 
 			_, canFetch := provider.FetcherOf(sender(name))
-			equal(t, "fetches without a key", canFetch, false)
-			equal(t, "probe without a key", provider.Probe(t.Context(), sender(name)), provider.ErrNoAPIKey)
+			assert.Equal(t, "fetches without a key", canFetch, false)
+			assert.Equal(t, "probe without a key", provider.Probe(t.Context(), sender(name)), provider.ErrNoAPIKey)
 		})
 	}
 }
@@ -241,11 +242,11 @@ func TestASilentProviderIsDownUnlessTheCallerLeft(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	_, err := s.fetch(ctx, stripeEvent("", subscription))
-	equal(t, "after the deadline", class(err), provider.Down)
+	assert.Equal(t, "after the deadline", class(err), provider.Down)
 	ctx, cancel = context.WithCancel(t.Context())
 	cancel()
 	_, err = s.fetch(ctx, stripeEvent("", subscription))
-	equal(t, "after cancelling", err, context.Canceled)
+	assert.Equal(t, "after cancelling", err, context.Canceled)
 }
 
 func TestRedirectsCannotLeadTheKeyAway(t *testing.T) {
@@ -261,9 +262,9 @@ func TestRedirectsCannotLeadTheKeyAway(t *testing.T) {
 			w.WriteHeader(http.StatusTemporaryRedirect)
 		}))
 		_, err := s.fetch(t.Context(), shopify("orders/paid", `{"id":1}`))
-		equal(t, location, class(err), provider.Invalid)
+		assert.Equal(t, location, class(err), provider.Invalid)
 	}
-	equal(t, "requests elsewhere", strayed.Load(), 0)
+	assert.Equal(t, "requests elsewhere", strayed.Load(), 0)
 }
 
 func TestWhatCannotBeFetchedMakesNoRequest(t *testing.T) {
@@ -285,7 +286,7 @@ func TestWhatCannotBeFetchedMakesNoRequest(t *testing.T) {
 	} {
 		s := newSource(name, serve(t, name, unexpected))
 		for _, m := range messages {
-			if _, err := s.fetch(t.Context(), m); class(err) != provider.Invalid || s.CanFetch(m, must(s.Parse(m))) == nil {
+			if _, err := s.fetch(t.Context(), m); class(err) != provider.Invalid || s.CanFetch(m, assert.Must(s.Parse(m))) == nil {
 				t.Errorf("%s: %v", m.Body, err)
 			}
 		}

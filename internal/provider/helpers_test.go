@@ -3,12 +3,12 @@ package provider_test
 import (
 	"errors"
 	"net/http"
-	"reflect"
 	"slices"
 	"testing"
 	"time"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 const (
@@ -35,14 +35,7 @@ func settingsFor(name string) provider.Settings {
 	return s
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func sender(name string) provider.Sender { return must(provider.New(name, settingsFor(name))) }
+func sender(name string) provider.Sender { return assert.Must(provider.New(name, settingsFor(name))) }
 
 // message takes header names and values in pairs.
 func message(body string, headers ...string) provider.Message {
@@ -68,17 +61,12 @@ func reason(err error) string {
 	return ""
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
-}
-
 func eachProvider(t *testing.T, test func(t *testing.T, name string, s provider.Sender)) {
 	for _, name := range provider.Names() {
 		t.Run(name, func(t *testing.T) { test(t, name, sender(name)) })
 	}
 }
 
-func sample(name string) provider.Message { return must(provider.Sample(name, settingsFor(name), "")) }
+func sample(name string) provider.Message {
+	return assert.Must(provider.Sample(name, settingsFor(name), ""))
+}

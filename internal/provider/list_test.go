@@ -13,6 +13,7 @@ import (
 
 	"redrive/internal/provider"
 	"redrive/internal/provider/apimock"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/providermock"
 )
 
@@ -43,11 +44,11 @@ func (h history) window(types ...string) (r provider.ListRequest, want []string)
 // listAll uses a new Sender for each page, as a restarted process would.
 func listAll(t *testing.T, name string, settings provider.Settings, r provider.ListRequest) (ids []string, events []provider.Event) {
 	for {
-		s := must(provider.New(name, settings))
-		page := must(must(provider.ListerOf(s)).List(t.Context(), r))
+		s := assert.Must(provider.New(name, settings))
+		page := assert.Must(assert.Must(provider.ListerOf(s)).List(t.Context(), r))
 		for _, m := range page.Messages {
-			equal(t, "kept", m, s.Keep(m))
-			events = append(events, must(s.Parse(m)))
+			assert.Equal(t, "kept", m, s.Keep(m))
+			events = append(events, assert.Must(s.Parse(m)))
 			ids = append(ids, events[len(events)-1].ID)
 		}
 		if r.Cursor = page.Next; r.Cursor == "" {
@@ -74,8 +75,8 @@ func TestStripeListsOnlyWhatRoutesTake(t *testing.T) {
 		before, waits := len(api.Requests()), 0
 		r.Wait = func(context.Context) error { waits++; return nil }
 		ids, _ := listAll(t, "stripe", api.Settings(), r)
-		equal(t, "events", ids, want)
-		equal(t, "requests and waits", []int{len(api.Requests()) - before, waits}, []int{c.requests, c.requests})
+		assert.Equal(t, "events", ids, want)
+		assert.Equal(t, "requests and waits", []int{len(api.Requests()) - before, waits}, []int{c.requests, c.requests})
 	}
 }
 
@@ -91,20 +92,20 @@ func TestStripeListsThinEventsOnlyWhereTheyAreExpected(t *testing.T) {
 		return ids
 	}
 	_, thin := h.window()
-	equal(t, "a wildcard", list(api.Settings(), "*"), []string{"snapshot"})
-	equal(t, "both kinds", list(api.Settings(), "v2.a.paid", "invoice.paid"), append(slices.Clone(thin), "snapshot"))
+	assert.Equal(t, "a wildcard", list(api.Settings(), "*"), []string{"snapshot"})
+	assert.Equal(t, "both kinds", list(api.Settings(), "v2.a.paid", "invoice.paid"), append(slices.Clone(thin), "snapshot"))
 	settings := api.Settings()
 	settings.ThinEvents = true
-	equal(t, "a wildcard at a thin destination", list(settings, "*.paid"), thin)
+	assert.Equal(t, "a wildcard at a thin destination", list(settings, "*.paid"), thin)
 }
 
 func TestStripeListedEventsCarryTheirAccount(t *testing.T) {
 	settings := serve(t, "stripe", func(w http.ResponseWriter, r *http.Request) {
-		equal(t, "account header", r.Header.Get("Stripe-Account"), "acct_1")
+		assert.Equal(t, "account header", r.Header.Get("Stripe-Account"), "acct_1")
 		apimock.Reply(w, http.StatusOK, `{"data":[{"id":"evt_1","type":"a","created":1800000000}],"has_more":false}`)
 	})
 	_, events := listAll(t, "stripe", settings, provider.ListRequest{From: now, To: now, Account: "acct_1"})
-	equal(t, "account", events[0].Account, "acct_1")
+	assert.Equal(t, "account", events[0].Account, "acct_1")
 }
 
 func TestGitHubFetchesEachMissingDeliveryOnce(t *testing.T) {
@@ -119,16 +120,16 @@ func TestGitHubFetchesEachMissingDeliveryOnce(t *testing.T) {
 	})
 	r, want := h.window("*.paid")
 	ids, events := listAll(t, "github", api.Settings(), r)
-	equal(t, "with nothing stored", ids, want)
-	equal(t, "type", events[0].Type, "issues.paid")
+	assert.Equal(t, "with nothing stored", ids, want)
+	assert.Equal(t, "type", events[0].Type, "issues.paid")
 
 	before := len(api.Requests())
 	r.Missing = func(_ context.Context, ids []string) ([]string, error) {
 		return slices.DeleteFunc(ids, func(id string) bool { return id != "evt_100" }), nil
 	}
 	ids, _ = listAll(t, "github", api.Settings(), r)
-	equal(t, "with all but one stored", ids, []string{"evt_100"})
-	equal(t, "requests", len(api.Requests())-before, 4+1) // the fifth page is older than the window
+	assert.Equal(t, "with all but one stored", ids, []string{"evt_100"})
+	assert.Equal(t, "requests", len(api.Requests())-before, 4+1) // the fifth page is older than the window
 }
 
 func TestPaddleListsToTheEnd(t *testing.T) {
@@ -138,8 +139,8 @@ func TestPaddleListsToTheEnd(t *testing.T) {
 	})
 	r, want := h.window("transaction.paid")
 	ids, _ := listAll(t, "paddle", api.Settings(), r)
-	equal(t, "events", ids, want)
-	equal(t, "requests", len(api.Requests()), 2)
+	assert.Equal(t, "events", ids, want)
+	assert.Equal(t, "requests", len(api.Requests()), 2)
 }
 
 func TestPagingLinksCannotLeadTheKeyAwayOrLoop(t *testing.T) {
@@ -158,24 +159,24 @@ func TestPagingLinksCannotLeadTheKeyAwayOrLoop(t *testing.T) {
 		if c.provider == "github" {
 			settings.Hook = providermock.GitHubHook
 		}
-		lister := must(provider.ListerOf(must(provider.New(c.provider, settings))))
+		lister := assert.Must(provider.ListerOf(assert.Must(provider.New(c.provider, settings))))
 		r := provider.ListRequest{From: now, To: now, Types: []string{c.types}}
-		r.Cursor = must(lister.List(t.Context(), r)).Next
+		r.Cursor = assert.Must(lister.List(t.Context(), r)).Next
 		_, err := lister.List(t.Context(), r)
-		equal(t, c.body, class(err), provider.Invalid)
+		assert.Equal(t, c.body, class(err), provider.Invalid)
 
 		stop := errors.New("no budget")
 		r.Wait = func(context.Context) error { return stop }
 		_, err = lister.List(t.Context(), r)
-		equal(t, "without a turn", err, stop)
+		assert.Equal(t, "without a turn", err, stop)
 	}
 }
 
 func TestListerOfSaysWhyNot(t *testing.T) {
 	for want, s := range map[string]provider.Sender{
 		"no api_key": sender("stripe"),
-		"no hook":    must(provider.New("github", providermock.NewGitHub(t).Endpoint.Settings())),
-		"no list":    must(provider.New("shopify", providermock.NewShopify(t).Settings())),
+		"no hook":    assert.Must(provider.New("github", providermock.NewGitHub(t).Endpoint.Settings())),
+		"no list":    assert.Must(provider.New("shopify", providermock.NewShopify(t).Settings())),
 	} {
 		if _, err := provider.ListerOf(s); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

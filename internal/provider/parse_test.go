@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 const (
@@ -79,10 +80,10 @@ func TestIdentities(t *testing.T) {
 	} {
 		t.Run(c.provider+" "+c.name, func(t *testing.T) {
 			s := sender(c.provider)
-			e := must(s.Parse(s.Keep(c.message)))
-			equal(t, "identities", strings.Join([]string{e.ID, e.Account, e.Type, e.ObjectKind, e.ObjectID, strings.Join(e.Lookups, ",")}, "|"), c.want)
-			equal(t, "time", e.OccurredAt, now)
-			equal(t, "document", e.Document, must(s.Document(c.message)))
+			e := assert.Must(s.Parse(s.Keep(c.message)))
+			assert.Equal(t, "identities", strings.Join([]string{e.ID, e.Account, e.Type, e.ObjectKind, e.ObjectID, strings.Join(e.Lookups, ",")}, "|"), c.want)
+			assert.Equal(t, "time", e.OccurredAt, now)
+			assert.Equal(t, "document", e.Document, assert.Must(s.Document(c.message)))
 		})
 	}
 }
@@ -91,9 +92,9 @@ func TestConfiguredFields(t *testing.T) {
 	settings := settingsFor("hmac")
 	settings.IDField, settings.TypeField, settings.AccountField = "header:x-request-id", "events.0.name", "shop.id"
 	settings.ObjectField, settings.ObjectKindField, settings.TimeField = ".", "header:X-Kind", "at"
-	s := must(provider.New("hmac", settings))
+	s := assert.Must(provider.New("hmac", settings))
 	m := message(`{"id":4,"events":[{"name":"sold"}],"shop":{"id":2},"at":1800000000.25}`, "X-Request-Id", "r1", "X-Kind", "order")
-	equal(t, "event", must(s.Parse(s.Keep(m))), provider.Event{
+	assert.Equal(t, "event", assert.Must(s.Parse(s.Keep(m))), provider.Event{
 		ID: "r1", Account: "2", Type: "sold", ObjectKind: "order", ObjectID: "4", OccurredAt: now.Add(time.Second / 4), Document: m.Body,
 	})
 }
@@ -102,11 +103,11 @@ func TestEventsWithoutAnIDAreToldApartByContent(t *testing.T) {
 	settings := settingsFor("hmac")
 	settings.IDField = ""
 	for s, body := range map[provider.Sender]string{
-		must(provider.New("hmac", settings)): "id=1&status=",
-		sender("twilio"):                     "CallSid=CA1&CallStatus=in-progress&Digits=",
-		sender("slack"):                      "command=%2Fship&trigger_id=",
+		assert.Must(provider.New("hmac", settings)): "id=1&status=",
+		sender("twilio"): "CallSid=CA1&CallStatus=in-progress&Digits=",
+		sender("slack"):  "command=%2Fship&trigger_id=",
 	} {
-		id := func(suffix string) string { return must(s.Parse(form(body + suffix))).ID }
+		id := func(suffix string) string { return assert.Must(s.Parse(form(body + suffix))).ID }
 		if first, repeat, second := id("1"), id("1"), id("2"); first != repeat || first == second {
 			t.Errorf("%s: ids %q, %q and %q", body, first, repeat, second)
 		}
@@ -118,8 +119,8 @@ func TestStripeModeMustMatch(t *testing.T) {
 		settings := settingsFor("stripe")
 		settings.Livemode = live
 		for text, eventIsLive := range map[string]bool{"true": true, "false": false} {
-			e := must(must(provider.New("stripe", settings)).Parse(message(`{"id":"evt_1","type":"a","livemode":` + text + `}`)))
-			equal(t, "unsupported", e.Unsupported != "", live != eventIsLive)
+			e := assert.Must(assert.Must(provider.New("stripe", settings)).Parse(message(`{"id":"evt_1","type":"a","livemode":` + text + `}`)))
+			assert.Equal(t, "unsupported", e.Unsupported != "", live != eventIsLive)
 		}
 	}
 }
@@ -130,8 +131,8 @@ func TestAwkwardIDsAreKeptExactly(t *testing.T) {
 		`"\ud800"`: "\xed\xa0\x80", `"\ud801"`: "\xed\xa0\x81", `"\udc00\ud800\u0041"`: "\xed\xb0\x80\xed\xa0\x80A", `"\\ud800"`: `\ud800`,
 		`123456789012345678901234567890`: "123456789012345678901234567890", `1.50e+400`: "1.50e+400",
 	} {
-		e := must(sender("stripe").Parse(message(`{"id":` + raw + `,"type":"a","data":{"object":{"id":` + raw + `}}}`)))
-		equal(t, raw, []string{e.ID, e.ObjectID}, []string{want, want})
+		e := assert.Must(sender("stripe").Parse(message(`{"id":` + raw + `,"type":"a","data":{"object":{"id":` + raw + `}}}`)))
+		assert.Equal(t, raw, []string{e.ID, e.ObjectID}, []string{want, want})
 	}
 }
 
@@ -140,9 +141,9 @@ func TestAnyIDSurvivesBeingWritten(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		id := string(rapid.SliceOfN(rapid.Byte(), 1, 20).Draw(t, "id"))
 		for _, e := range []provider.Event{
-			must(stripe.Parse(stripe.WithEventID(message(`{"id":"a","type":"b"}`), id))),
-			must(hmac.Parse(hmac.WithEventID(form("id=a&list=1&list=2"), id))),
-			must(outbox.Parse(outbox.Keep(provider.BuiltinMessage(id, "a", now, nil)))),
+			assert.Must(stripe.Parse(stripe.WithEventID(message(`{"id":"a","type":"b"}`), id))),
+			assert.Must(hmac.Parse(hmac.WithEventID(form("id=a&list=1&list=2"), id))),
+			assert.Must(outbox.Parse(outbox.Keep(provider.BuiltinMessage(id, "a", now, nil)))),
 		} {
 			if e.ID != id {
 				t.Fatalf("got %q", e.ID)
@@ -154,7 +155,7 @@ func TestAnyIDSurvivesBeingWritten(t *testing.T) {
 func TestTextAgreesWithEncodingJSON(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text")
-		if got := provider.Text(gjson.ParseBytes(must(json.Marshal(text)))); got != text {
+		if got := provider.Text(gjson.ParseBytes(assert.Must(json.Marshal(text)))); got != text {
 			t.Fatalf("got %q", got)
 		}
 	})
@@ -162,8 +163,8 @@ func TestTextAgreesWithEncodingJSON(t *testing.T) {
 
 func TestForcingChangesOnlyTheID(t *testing.T) {
 	const rest = `, "z":1.0, "a":"<\u00e9>", "data":{"id":"evt_1"} }` + "\n"
-	equal(t, "body", string(sender("stripe").WithEventID(message(`{ "id" : "evt_1"`+rest), "evt_2").Body), `{ "id" : "evt_2"`+rest)
-	equal(t, "an unreadable body", string(sender("stripe").WithEventID(message("text"), "evt_2").Body), "text")
+	assert.Equal(t, "body", string(sender("stripe").WithEventID(message(`{ "id" : "evt_1"`+rest), "evt_2").Body), `{ "id" : "evt_2"`+rest)
+	assert.Equal(t, "an unreadable body", string(sender("stripe").WithEventID(message("text"), "evt_2").Body), "text")
 }
 
 func TestEventStringsDoNotShareTheBody(t *testing.T) {
@@ -171,10 +172,10 @@ func TestEventStringsDoNotShareTheBody(t *testing.T) {
 		m := sample(name)
 		copied := m
 		copied.Body = bytes.Clone(m.Body)
-		e, want := must(s.Parse(m)), must(s.Parse(copied))
+		e, want := assert.Must(s.Parse(m)), assert.Must(s.Parse(copied))
 		clear(m.Body)
 		e.Document, want.Document = nil, nil
-		equal(t, "after the body is overwritten", e, want)
+		assert.Equal(t, "after the body is overwritten", e, want)
 	})
 }
 
@@ -207,30 +208,30 @@ func TestNestingLimit(t *testing.T) {
 	nested := func(depth int) provider.Message {
 		return message(`{"id":"\"` + strings.Repeat("[", 500) + `","type":"a","x":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}")
 	}
-	must(s.Parse(nested(provider.MaxDepth)))
+	assert.Must(s.Parse(nested(provider.MaxDepth)))
 	_, err := s.Parse(nested(provider.MaxDepth + 1))
-	equal(t, "error", err.Error(), "the body's JSON is nested more than 128 levels deep")
+	assert.Equal(t, "error", err.Error(), "the body's JSON is nested more than 128 levels deep")
 	bomb := nested(1_000_000)
-	equal(t, "allocations", testing.AllocsPerRun(1, func() { _, _ = s.Parse(bomb) }), 0)
+	assert.Equal(t, "allocations", testing.AllocsPerRun(1, func() { _, _ = s.Parse(bomb) }), 0)
 }
 
 func TestTimesThatCannotBeStoredAreAbsent(t *testing.T) {
 	for _, created := range []string{`0`, `-5`, `1e400`, `9223372036854775807`, `"soon"`, `"0001-01-01T00:00:00Z"`, `null`, `{}`} {
-		equal(t, created, must(sender("stripe").Parse(message(`{"id":"a","type":"b","created":`+created+`}`))).OccurredAt, time.Time{})
+		assert.Equal(t, created, assert.Must(sender("stripe").Parse(message(`{"id":"a","type":"b","created":`+created+`}`))).OccurredAt, time.Time{})
 	}
 }
 
 func TestBuiltinMessages(t *testing.T) {
 	outbox, m := provider.Builtin("outbox"), provider.BuiltinMessage("ship:1\n", "ship", now, []byte(`{"id": 7}`))
-	equal(t, "body", string(m.Body), `{"type":"ship","timestamp":"`+nowText+`","data":{"id": 7}}`)
-	equal(t, "header", m.Header.Get("Webhook-Id"), "ship:1%0A")
-	equal(t, "event", must(outbox.Parse(m)), provider.Event{ID: "ship:1\n", Type: "ship", ObjectID: "7", OccurredAt: now, Document: m.Body})
-	m = must(outbox.Sign(m, settingsFor("standard").Secrets[0], appURL, now))
-	equal(t, "at a standard source", reason(sender("standard").Verify(m, now)), "")
-	equal(t, "posted to the outbox", reason(outbox.Verify(m, now)), provider.ReasonWrongSignature)
+	assert.Equal(t, "body", string(m.Body), `{"type":"ship","timestamp":"`+nowText+`","data":{"id": 7}}`)
+	assert.Equal(t, "header", m.Header.Get("Webhook-Id"), "ship:1%0A")
+	assert.Equal(t, "event", assert.Must(outbox.Parse(m)), provider.Event{ID: "ship:1\n", Type: "ship", ObjectID: "7", OccurredAt: now, Document: m.Body})
+	m = assert.Must(outbox.Sign(m, settingsFor("standard").Secrets[0], appURL, now))
+	assert.Equal(t, "at a standard source", reason(sender("standard").Verify(m, now)), "")
+	assert.Equal(t, "posted to the outbox", reason(outbox.Verify(m, now)), provider.ReasonWrongSignature)
 
 	alert := provider.AlertMessage(provider.Alert{ID: "a1", Type: "delay", At: now, Text: "<!channel> & \xff", Owner: "R&D", Source: "billing"})
-	equal(t, "alert", string(alert.Body), `{"type":"delay","timestamp":"`+nowText+`","text":"&lt;!channel&gt; &amp; `+"\ufffd"+
+	assert.Equal(t, "alert", string(alert.Body), `{"type":"delay","timestamp":"`+nowText+`","text":"&lt;!channel&gt; &amp; `+"\ufffd"+
 		`","owner":"R&D","source":"billing","route":"","url":""}`)
 }
 
@@ -242,10 +243,10 @@ func TestSamplesHaveTheAskedTypeAndFreshIDs(t *testing.T) {
 	} {
 		for _, eventType := range types {
 			parse := func() provider.Event {
-				return must(sender(name).Parse(must(provider.Sample(name, settingsFor(name), eventType))))
+				return assert.Must(sender(name).Parse(assert.Must(provider.Sample(name, settingsFor(name), eventType))))
 			}
 			first, second := parse(), parse()
-			equal(t, name, []any{first.Type, first.Unsupported, first.ID == second.ID}, []any{eventType, "", false})
+			assert.Equal(t, name, []any{first.Type, first.Unsupported, first.ID == second.ID}, []any{eventType, "", false})
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 func TestBadSettingsNameTheKeyAndNotTheValue(t *testing.T) {
@@ -76,7 +77,7 @@ func TestSecretsMayHaveStraySpace(t *testing.T) {
 	eachProvider(t, func(t *testing.T, name string, _ provider.Sender) {
 		settings := settingsFor(name)
 		settings.Secrets = []string{" " + settings.Secrets[0] + "\r\n"}
-		equal(t, "rejection", reason(must(provider.New(name, settings)).Verify(signed(name, sample(name), 0, now), now)), "")
+		assert.Equal(t, "rejection", reason(assert.Must(provider.New(name, settings)).Verify(signed(name, sample(name), 0, now), now)), "")
 	})
 }
 
@@ -108,6 +109,6 @@ func TestRetryAfter(t *testing.T) {
 		"31536000": provider.MaxRetryAfter, strings.Repeat("9", 30): provider.MaxRetryAfter,
 		"Fri, 15 Jan 2027 08:01:00 GMT": time.Minute, "Fri, 15 Jan 2027 07:00:00 GMT": time.Second,
 	} {
-		equal(t, fmt.Sprintf("%q", header), provider.RetryAfter(header, now), want)
+		assert.Equal(t, fmt.Sprintf("%q", header), provider.RetryAfter(header, now), want)
 	}
 }

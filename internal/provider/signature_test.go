@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 var signatureHeaders = map[string]string{
@@ -19,24 +20,24 @@ var signatureHeaders = map[string]string{
 }
 
 func signed(name string, m provider.Message, secret int, at time.Time) provider.Message {
-	return must(sender(name).Sign(m, settingsFor(name).Secrets[secret], appURL, at))
+	return assert.Must(sender(name).Sign(m, settingsFor(name).Secrets[secret], appURL, at))
 }
 
 func TestEitherSecretOfARotationPasses(t *testing.T) {
 	eachProvider(t, func(t *testing.T, name string, s provider.Sender) {
 		m := sample(name)
-		equal(t, "unsigned", reason(s.Verify(m, now)), provider.ReasonMissingSignature)
-		equal(t, "first secret", reason(s.Verify(signed(name, m, 0, now), now)), "")
-		equal(t, "second secret", reason(s.Verify(signed(name, m, 1, now), now)), "")
+		assert.Equal(t, "unsigned", reason(s.Verify(m, now)), provider.ReasonMissingSignature)
+		assert.Equal(t, "first secret", reason(s.Verify(signed(name, m, 0, now), now)), "")
+		assert.Equal(t, "second secret", reason(s.Verify(signed(name, m, 1, now), now)), "")
 
 		retired := settingsFor(name)
 		retired.Secrets = retired.Secrets[1:]
-		s = must(provider.New(name, retired))
-		byOtherSecret := must(s.Sign(m, settingsFor(name).Secrets[0], appURL, now))
-		equal(t, "a secret that only signs", reason(s.Verify(byOtherSecret, now)), provider.ReasonWrongSignature)
+		s = assert.Must(provider.New(name, retired))
+		byOtherSecret := assert.Must(s.Sign(m, settingsFor(name).Secrets[0], appURL, now))
+		assert.Equal(t, "a secret that only signs", reason(s.Verify(byOtherSecret, now)), provider.ReasonWrongSignature)
 
 		m.Header.Set(signatureHeaders[name], "!")
-		equal(t, "nonsense", reason(s.Verify(m, now)), provider.ReasonMalformedSignature)
+		assert.Equal(t, "nonsense", reason(s.Verify(m, now)), provider.ReasonMalformedSignature)
 	})
 }
 
@@ -44,7 +45,7 @@ func TestTheGoodSignatureMayComeLast(t *testing.T) {
 	for name, wrong := range map[string]string{"stripe": "v0=00, v1=zz,v1=00, ", "paddle": "h1=00;", "standard": "v1a,AAAA v1,AAAA ", "hmac": "v1=00,"} {
 		m := signed(name, sample(name), 1, now)
 		m.Header.Set(signatureHeaders[name], wrong+m.Header.Get(signatureHeaders[name]))
-		equal(t, name, reason(sender(name).Verify(m, now)), "")
+		assert.Equal(t, name, reason(sender(name).Verify(m, now)), "")
 	}
 }
 
@@ -54,13 +55,13 @@ func TestTimestampsMustBeFresh(t *testing.T) {
 			300 * time.Second: "", 301 * time.Second: provider.ReasonStaleTimestamp,
 			-300 * time.Second: "", -301 * time.Second: provider.ReasonFutureTimestamp,
 		} {
-			equal(t, name+" at "+age.String(), reason(sender(name).Verify(signed(name, sample(name), 0, now.Add(-age)), now)), want)
-			equal(t, "has a hint", provider.RejectionHint(want) != "", want != "")
+			assert.Equal(t, name+" at "+age.String(), reason(sender(name).Verify(signed(name, sample(name), 0, now.Add(-age)), now)), want)
+			assert.Equal(t, "has a hint", provider.RejectionHint(want) != "", want != "")
 		}
 		strict := settingsFor(name)
 		strict.Tolerance = 5 * time.Second
 		late := signed(name, sample(name), 0, now.Add(-6*time.Second))
-		equal(t, name+" with a tolerance", reason(must(provider.New(name, strict)).Verify(late, now)), provider.ReasonStaleTimestamp)
+		assert.Equal(t, name+" with a tolerance", reason(assert.Must(provider.New(name, strict)).Verify(late, now)), provider.ReasonStaleTimestamp)
 	}
 }
 
@@ -76,18 +77,18 @@ func TestKeepDropsCredentialsAndLeavesEnoughToSignLater(t *testing.T) {
 				t.Errorf("kept %s", header)
 			}
 		}
-		equal(t, "event", must(s.Parse(kept)), must(s.Parse(received)))
+		assert.Equal(t, "event", assert.Must(s.Parse(kept)), assert.Must(s.Parse(received)))
 
 		header, body, later := kept.Header.Clone(), slices.Clone(kept.Body), now.Add(72*time.Hour)
-		equal(t, "days later", reason(s.Verify(signed(name, kept, 0, later), later)), "")
+		assert.Equal(t, "days later", reason(s.Verify(signed(name, kept, 0, later), later)), "")
 		forced := s.WithEventID(kept, "forced-1")
-		equal(t, "forced", reason(s.Verify(signed(name, forced, 0, later), later)), "")
-		equal(t, "the kept header afterwards", kept.Header, header)
-		equal(t, "the kept body afterwards", kept.Body, body)
+		assert.Equal(t, "forced", reason(s.Verify(signed(name, forced, 0, later), later)), "")
+		assert.Equal(t, "the kept header afterwards", kept.Header, header)
+		assert.Equal(t, "the kept body afterwards", kept.Body, body)
 		if name == "twilio" {
-			equal(t, "token", forced.Header.Get("I-Twilio-Idempotency-Token"), "forced-1")
+			assert.Equal(t, "token", forced.Header.Get("I-Twilio-Idempotency-Token"), "forced-1")
 		} else {
-			equal(t, "forced id", must(s.Parse(forced)).ID, "forced-1")
+			assert.Equal(t, "forced id", assert.Must(s.Parse(forced)).ID, "forced-1")
 		}
 	})
 }
@@ -95,7 +96,7 @@ func TestKeepDropsCredentialsAndLeavesEnoughToSignLater(t *testing.T) {
 func TestStandardReadsTheIDThatWasVerified(t *testing.T) {
 	m := signed("standard", message(`{}`, "svix-id", "msg_1"), 0, now)
 	m.Header.Set("Webhook-Id", "msg_forged")
-	equal(t, "rejection", reason(sender("standard").Verify(m, now)), provider.ReasonMissingSignature)
+	assert.Equal(t, "rejection", reason(sender("standard").Verify(m, now)), provider.ReasonMissingSignature)
 }
 
 func TestTwilioSignsTheURL(t *testing.T) {
@@ -104,38 +105,38 @@ func TestTwilioSignsTheURL(t *testing.T) {
 		appURL: "", "https://app.example.com:443/hook": "", "https://user:pw@app.example.com/hook?a=1#rc=5": "",
 		"https://app.example.com/other": provider.ReasonWrongSignature, "http://app.example.com/hook": provider.ReasonWrongSignature,
 	} {
-		equal(t, address, reason(s.Verify(must(s.Sign(m, secret, address, now)), now)), want)
+		assert.Equal(t, address, reason(s.Verify(assert.Must(s.Sign(m, secret, address, now)), now)), want)
 	}
-	forwarded := must(s.Sign(withQuery(m, "order=7"), secret, appURL+"?tenant=a", now))
-	equal(t, "query", forwarded.Query, "tenant=a&order=7")
-	equal(t, "another query", reason(s.Verify(withQuery(forwarded, "tenant=a&order=8"), now)), provider.ReasonWrongSignature)
+	forwarded := assert.Must(s.Sign(withQuery(m, "order=7"), secret, appURL+"?tenant=a", now))
+	assert.Equal(t, "query", forwarded.Query, "tenant=a&order=7")
+	assert.Equal(t, "another query", reason(s.Verify(withQuery(forwarded, "tenant=a&order=8"), now)), provider.ReasonWrongSignature)
 }
 
 func TestHMACSignsIDsAndOtherTimeFormats(t *testing.T) {
 	for stamp, want := range map[string]string{"{timestamp}": "1800000000", "{timestamp_ms}": "1800000000000", "{timestamp_iso}": "2027-01-15T08:00:00Z"} {
-		s := must(provider.New("hmac", provider.Settings{
+		s := assert.Must(provider.New("hmac", provider.Settings{
 			Secrets: []string{"secret"}, SignatureHeader: "X-Seal", TimestampHeader: "X-Time", Algorithm: "sha512",
 			SignedContent: "{id}{body}" + stamp, IDField: "header:x-id",
 		}))
-		m := must(s.Sign(message("{}", "X-Id", "1"), "secret", appURL, now))
-		equal(t, "timestamp", m.Header.Get("X-Time"), want)
-		equal(t, "rejection", reason(s.Verify(m, now)), "")
-		equal(t, "another id", reason(s.Verify(s.WithEventID(m, "2"), now)), provider.ReasonWrongSignature)
+		m := assert.Must(s.Sign(message("{}", "X-Id", "1"), "secret", appURL, now))
+		assert.Equal(t, "timestamp", m.Header.Get("X-Time"), want)
+		assert.Equal(t, "rejection", reason(s.Verify(m, now)), "")
+		assert.Equal(t, "another id", reason(s.Verify(s.WithEventID(m, "2"), now)), provider.ReasonWrongSignature)
 		m.Header.Set("X-Time", "1800000001")
-		equal(t, "another time", reason(s.Verify(m, now)), provider.ReasonWrongSignature)
+		assert.Equal(t, "another time", reason(s.Verify(m, now)), provider.ReasonWrongSignature)
 	}
 }
 
 func TestHandshakes(t *testing.T) {
 	reply, isHandshake := sender("slack").Handshake(message(`{"type":"url_verification","challenge":"a\"<b"}`))
-	equal(t, "Slack's challenge", []any{isHandshake, reply.Status, string(reply.Body)}, []any{true, http.StatusOK, `{"challenge":"a\"<b"}`})
+	assert.Equal(t, "Slack's challenge", []any{isHandshake, reply.Status, string(reply.Body)}, []any{true, http.StatusOK, `{"challenge":"a\"<b"}`})
 	_, isHandshake = sender("github").Handshake(message(`{"zen":"."}`, "X-GitHub-Event", "ping"))
-	equal(t, "GitHub's ping", isHandshake, true)
+	assert.Equal(t, "GitHub's ping", isHandshake, true)
 	eachProvider(t, func(t *testing.T, name string, s provider.Sender) {
 		_, isHandshake := s.Handshake(sample(name))
-		equal(t, "an event is a handshake", isHandshake, false)
-		equal(t, "acknowledgement", s.Acknowledge().Status, http.StatusOK)
-		equal(t, "TwiML", bytes.Contains(s.Acknowledge().Body, []byte("<Response/>")), name == "twilio")
+		assert.Equal(t, "an event is a handshake", isHandshake, false)
+		assert.Equal(t, "acknowledgement", s.Acknowledge().Status, http.StatusOK)
+		assert.Equal(t, "TwiML", bytes.Contains(s.Acknowledge().Body, []byte("<Response/>")), name == "twilio")
 	})
 }
 
@@ -146,7 +147,7 @@ func FuzzSignatureHeader(f *testing.F) {
 	for i, name := range names {
 		settings := settingsFor(name)
 		settings.Secrets = settings.Secrets[:1]
-		senders[i] = must(provider.New(name, settings))
+		senders[i] = assert.Must(provider.New(name, settings))
 		messages[i] = signed(name, form("a=1", "Webhook-Id", "msg_1"), 0, now)
 		header := messages[i].Header.Get(signatureHeaders[name])
 		proofs[i] = header[len(header)-hex.EncodedLen(32)*min(1, len(header)/64):]

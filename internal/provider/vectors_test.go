@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 type vector struct {
@@ -77,15 +78,15 @@ var vectors = []vector{
 
 // check verifies the vector, fails it with any one byte changed, and reproduces it by signing.
 func (v vector) check(t *testing.T, settings provider.Settings) {
-	s, at := must(provider.New(v.provider, settings)), time.Unix(v.at, 0)
-	equal(t, "rejection", reason(s.Verify(v.message, at)), "")
+	s, at := assert.Must(provider.New(v.provider, settings)), time.Unix(v.at, 0)
+	assert.Equal(t, "rejection", reason(s.Verify(v.message, at)), "")
 	for i := range v.message.Body {
 		changed := v.message
 		changed.Body = slices.Clone(changed.Body)
 		changed.Body[i] ^= 1
-		equal(t, "rejection of a changed byte", reason(s.Verify(changed, at)), provider.ReasonWrongSignature)
+		assert.Equal(t, "rejection of a changed byte", reason(s.Verify(changed, at)), provider.ReasonWrongSignature)
 	}
-	equal(t, "signed afresh", must(s.Sign(s.Keep(v.message), v.secret, v.url, at)), v.message)
+	assert.Equal(t, "signed afresh", assert.Must(s.Sign(s.Keep(v.message), v.secret, v.url, at)), v.message)
 }
 
 func TestPublishedVectors(t *testing.T) {
@@ -114,9 +115,9 @@ func TestHMACCanDescribeOtherProvidersSchemes(t *testing.T) {
 
 // The vector is from the Standard Webhooks specification's endpoint verification extension.
 func TestStandardAnswersAChallenge(t *testing.T) {
-	s := must(provider.New("standard", provider.Settings{Secrets: []string{"whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"}}))
+	s := assert.Must(provider.New("standard", provider.Settings{Secrets: []string{"whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"}}))
 	reply, isHandshake := s.Handshake(message("", "webhook-challenge", "0njH7N3kV5eXPB+/eh+eoA2Ahvz2JgNp0iC/BLOl6yM="))
-	equal(t, "handshake", isHandshake, true)
-	equal(t, "status", reply.Status, http.StatusNoContent)
-	equal(t, "response", reply.Header.Get("Webhook-Challenge-Response"), "v1,2WoO4Z1kjgoudcvk4PX/8LDD6FNJDEUHMtYqZpNx/FA=")
+	assert.Equal(t, "handshake", isHandshake, true)
+	assert.Equal(t, "status", reply.Status, http.StatusNoContent)
+	assert.Equal(t, "response", reply.Header.Get("Webhook-Challenge-Response"), "v1,2WoO4Z1kjgoudcvk4PX/8LDD6FNJDEUHMtYqZpNx/FA=")
 }

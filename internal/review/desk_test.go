@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
@@ -25,8 +24,10 @@ import (
 	"redrive/internal/provider"
 	"redrive/internal/review"
 	"redrive/internal/testkit/accesstest"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/providermock"
+	"redrive/internal/testkit/servertest"
 	"redrive/internal/vault"
 	"redrive/internal/worker"
 )
@@ -249,9 +250,7 @@ func (d *desk) process(events ...delivery) []int64 {
 
 func (d *desk) ok(err error) {
 	d.t.Helper()
-	if err != nil {
-		d.t.Fatal(err)
-	}
+	assert.NoError(d.t, err)
 }
 
 func (d *desk) refused(err error, want fault.Code) {
@@ -271,11 +270,7 @@ func (d *desk) same(what string, got, want any) {
 
 func (d *desk) until(what string, reached func() bool) {
 	d.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !reached(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			d.t.Fatalf("timed out waiting until %s", what)
-		}
-	}
+	servertest.Until(d.t, what, reached)
 }
 
 func (d *desk) exec(sql string, args ...any) {

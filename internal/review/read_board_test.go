@@ -16,17 +16,18 @@ import (
 	"redrive/internal/postgres"
 	"redrive/internal/provider"
 	"redrive/internal/review"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
 func (s *scene) overview(p *access.Principal) review.Overview {
 	s.fold()
-	return given(s.Overview(s.t.Context(), p, ""))
+	return assert.Must(s.Overview(s.t.Context(), p, ""))
 }
 
 func (s *scene) causes(p *access.Principal, f review.CauseFilter) []review.Cause {
 	s.fold()
-	return given(s.Causes(s.t.Context(), p, f)).Causes
+	return assert.Must(s.Causes(s.t.Context(), p, f)).Causes
 }
 
 func TestOverviewFollowsAnIncident(t *testing.T) {
@@ -34,11 +35,11 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	verdictIs := func(want string) review.Overview {
 		t.Helper()
 		o := s.overview(s.operator)
-		equal(t, "verdict", string(o.Verdict.Tone)+": "+o.Verdict.Headline.Format(func(time.Time) string { return "TIME" }), want)
+		assert.Equal(t, "verdict", string(o.Verdict.Tone)+": "+o.Verdict.Headline.Format(func(time.Time) string { return "TIME" }), want)
 		return o
 	}
 	o := verdictIs("neutral: Waiting for the first event")
-	equal(t, "route and worker steps", fmt.Sprint(o.Setup[1].Done, o.Setup[2].Done), "true false")
+	assert.Equal(t, "route and worker steps", fmt.Sprint(o.Setup[1].Done, o.Setup[2].Done), "true false")
 
 	s.inbox.Reject("billing", provider.ReasonWrongSignature)
 	s.fold()
@@ -59,9 +60,9 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	o = verdictIs("bad: Fulfilment failing since TIME; 4 affected, all stored")
 	mentions(t, o.Verdict.Headline.String(), s.detail(s.support, ids[0]).ReceivedAt.Format(time.RFC3339))
 	route := o.Routes[0]
-	equal(t, "route", fmt.Sprintln(route.Name, route.Owner, route.Failed, route.Trend, route.CanPause), "fulfilment Warehouse 4 growing true\n")
-	equal(t, "what needs a person", fmt.Sprint(o.Causes, o.Needs[0].Failed, len(o.Needs[0].Samples)), "1 4 3")
-	equal(t, "rejections", o.Sources[0].Rejections, 1)
+	assert.Equal(t, "route", fmt.Sprintln(route.Name, route.Owner, route.Failed, route.Trend, route.CanPause), "fulfilment Warehouse 4 growing true\n")
+	assert.Equal(t, "what needs a person", fmt.Sprint(o.Causes, o.Needs[0].Failed, len(o.Needs[0].Samples)), "1 4 3")
+	assert.Equal(t, "rejections", o.Sources[0].Rejections, 1)
 
 	s.command(audit.Replay, "billing", ids[0])
 	s.work("fulfilment", accepted)
@@ -73,19 +74,19 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	for _, id := range ids[1:] {
 		s.command(audit.Dismiss, "billing", id)
 	}
-	equal(t, "set-up steps after the first success", len(verdictIs("good: Everything is flowing").Setup), 0)
+	assert.Equal(t, "set-up steps after the first success", len(verdictIs("good: Everything is flowing").Setup), 0)
 	s.pause("ledger")
 	verdictIs("warning: Ledger paused since TIME; 0 waiting, all stored")
 
 	for period, steps := range map[review.Period]int{review.PeriodHour: 60, review.PeriodDay: 24, review.PeriodWeek: 56} {
-		chart := given(s.Overview(t.Context(), s.support, period)).Chart
+		chart := assert.Must(s.Overview(t.Context(), s.support, period)).Chart
 		var received, succeeded, failures int64
 		for _, p := range chart.Points {
 			received, succeeded, failures = received+p.Received, succeeded+p.Succeeded, failures+p.Failures
 		}
-		equal(t, string(period), fmt.Sprint(len(chart.Points), received, succeeded, failures), fmt.Sprint(steps, 5, 1, 5))
+		assert.Equal(t, string(period), fmt.Sprint(len(chart.Points), received, succeeded, failures), fmt.Sprint(steps, 5, 1, 5))
 	}
-	equal(t, "an unknown period", faultOf(s.Overview(t.Context(), s.support, "year")), fault.Invalid)
+	assert.Equal(t, "an unknown period", faultOf(s.Overview(t.Context(), s.support, "year")), fault.Invalid)
 }
 
 func TestOverviewWarnsOfStuckMachinery(t *testing.T) {
@@ -100,9 +101,9 @@ func TestOverviewWarnsOfStuckMachinery(t *testing.T) {
 	mentions(t, warnings(s.operator), "outbox", "no worker is running")
 	conceals(t, warnings(s.as("operator", "billing")), "outbox")
 
-	report := given(s.pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead}))
+	report := assert.Must(s.pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead}))
 	defer report.Rollback(t.Context())
-	given(report.Exec(t.Context(), `set local application_name = 'nightly report'; select from redrive.queue`))
+	assert.Must(report.Exec(t.Context(), `set local application_name = 'nightly report'; select from redrive.queue`))
 	conceals(t, warnings(s.operator), "nightly report")
 
 	// Subtransactions that write use up transaction ids, which ages the snapshot.
@@ -130,26 +131,26 @@ func TestReviewGroupsByCause(t *testing.T) {
 		}
 		return strings.Join(lines, ", ")
 	}
-	equal(t, "causes", listed(s.support, review.CauseFilter{}), "ledger 2/0/1/0,  0/0/0/1, receipts 0/1/0/0")
-	equal(t, "causes that need a person", given(s.OpenCauses(t.Context(), s.support)), 2)
+	assert.Equal(t, "causes", listed(s.support, review.CauseFilter{}), "ledger 2/0/1/0,  0/0/0/1, receipts 0/1/0/0")
+	assert.Equal(t, "causes that need a person", assert.Must(s.OpenCauses(t.Context(), s.support)), 2)
 
 	ledger := s.causes(s.operator, review.CauseFilter{Route: "ledger"})[0]
 	mentions(t, ledger.Pattern, "BookingError")
-	mentions(t, given(s.Cause(t.Context(), s.operator, ledger.ID)).Diagnostic, "BookingError")
-	forSupport := given(s.Cause(t.Context(), s.support, ledger.ID))
+	mentions(t, assert.Must(s.Cause(t.Context(), s.operator, ledger.ID)).Diagnostic, "BookingError")
+	forSupport := assert.Must(s.Cause(t.Context(), s.support, ledger.ID))
 	conceals(t, []any{forSupport, s.causes(s.support, review.CauseFilter{}), s.overview(s.support)}, "BookingError")
-	equal(t, "events and types", providerIDs(forSupport.Events)+fmt.Sprint(forSupport.Types), "evt_held evt_2 evt_1[{invoice.paid 2} {invoice.sent 1}]")
+	assert.Equal(t, "events and types", providerIDs(forSupport.Events)+fmt.Sprint(forSupport.Types), "evt_held evt_2 evt_1[{invoice.paid 2} {invoice.sent 1}]")
 
-	given(s.Escalate(t.Context(), s.support, retrying, review.EscalateRequest{}))
-	given(s.Escalate(t.Context(), s.support, onlyLate, review.EscalateRequest{}))
-	list := given(s.Causes(t.Context(), s.operator, review.CauseFilter{}))
-	equal(t, "lifted, and waiting without a cause", list.Causes[0].Route+" "+list.Waiting[0].Event.EventID, "receipts evt_late")
-	equal(t, "the escalation among its notes", given(s.Cause(t.Context(), s.operator, list.Causes[0].ID)).Notes[0].Event.ID, retrying)
+	assert.Must(s.Escalate(t.Context(), s.support, retrying, review.EscalateRequest{}))
+	assert.Must(s.Escalate(t.Context(), s.support, onlyLate, review.EscalateRequest{}))
+	list := assert.Must(s.Causes(t.Context(), s.operator, review.CauseFilter{}))
+	assert.Equal(t, "lifted, and waiting without a cause", list.Causes[0].Route+" "+list.Waiting[0].Event.EventID, "receipts evt_late")
+	assert.Equal(t, "the escalation among its notes", assert.Must(s.Cause(t.Context(), s.operator, list.Causes[0].ID)).Notes[0].Event.ID, retrying)
 
 	s.sql(`insert into redrive.triage values ($1, 'The-Operator', 'resolved', now())`, ledger.ID)
-	equal(t, "mine", listed(s.operator, review.CauseFilter{Mine: true}), "ledger 2/0/1/0")
-	equal(t, "another's", listed(s.support, review.CauseFilter{Mine: true}), "")
-	equal(t, "unassigned", listed(s.operator, review.CauseFilter{Unassigned: true}), "receipts 0/1/0/0,  0/0/0/1")
+	assert.Equal(t, "mine", listed(s.operator, review.CauseFilter{Mine: true}), "ledger 2/0/1/0")
+	assert.Equal(t, "another's", listed(s.support, review.CauseFilter{Mine: true}), "")
+	assert.Equal(t, "unassigned", listed(s.operator, review.CauseFilter{Unassigned: true}), "receipts 0/1/0/0,  0/0/0/1")
 
 	standing := func() string {
 		c := s.causes(s.operator, review.CauseFilter{Mine: true})[0]
@@ -157,10 +158,10 @@ func TestReviewGroupsByCause(t *testing.T) {
 	}
 	s.command(audit.Replay, "billing", first)
 	s.work("ledger", accepted)
-	equal(t, "status, and succeeding again", standing(), "resolved true")
+	assert.Equal(t, "status, and succeeding again", standing(), "resolved true")
 	s.receive("billing", "evt_3", "invoice.paid", "in_3")
 	s.work("ledger", refused)
-	equal(t, "when the error returns", standing(), "reopened false")
+	assert.Equal(t, "when the error returns", standing(), "reopened false")
 }
 
 func TestCauseSaysWhenCallsMayHaveTakenEffect(t *testing.T) {
@@ -172,11 +173,11 @@ func TestCauseSaysWhenCallsMayHaveTakenEffect(t *testing.T) {
 	s.receive("billing", "evt_3", "customer.subscription.updated", "sub_1")
 	s.work("entitlements", timedOut)
 	causes := s.causes(s.support, review.CauseFilter{})
-	equal(t, "causes", len(causes), 3)
+	assert.Equal(t, "causes", len(causes), 3)
 	for _, c := range causes {
 		want := c.Samples[0].EventID == "evt_1"
-		equal(t, c.Samples[0].EventID+" must be settled", c.Unknown, want)
-		equal(t, "and its next step says so", strings.Contains(given(s.Cause(t.Context(), s.support, c.ID)).NextStep.String(), "may have"), want)
+		assert.Equal(t, c.Samples[0].EventID+" must be settled", c.Unknown, want)
+		assert.Equal(t, "and its next step says so", strings.Contains(assert.Must(s.Cause(t.Context(), s.support, c.ID)).NextStep.String(), "may have"), want)
 	}
 }
 
@@ -187,10 +188,10 @@ func TestRejectionsNameAFix(t *testing.T) {
 	}
 	s.fold()
 	s.sql(`insert into redrive.rejections values (now() - interval '2 days', 'shop', 'earlier', 5)`)
-	list := given(s.Rejections(t.Context(), s.support, ""))
-	equal(t, "in a day", fmt.Sprint(list.Total, len(list.Rejections)), "3 2")
+	list := assert.Must(s.Rejections(t.Context(), s.support, ""))
+	assert.Equal(t, "in a day", fmt.Sprint(list.Total, len(list.Rejections)), "3 2")
 	mentions(t, fmt.Sprint(list.Rejections), "signing secret", "hooks.max_body", "Payments on-call")
-	equal(t, "in a week", given(s.Rejections(t.Context(), s.support, review.PeriodWeek)).Total, 8)
+	assert.Equal(t, "in a week", assert.Must(s.Rejections(t.Context(), s.support, review.PeriodWeek)).Total, 8)
 }
 
 func TestReconciliationSaysHowFarItHasChecked(t *testing.T) {
@@ -202,11 +203,11 @@ func TestReconciliationSaysHowFarItHasChecked(t *testing.T) {
 	s.sql(`insert into redrive.reconcile_sources (source, first_ran_at) values ('billing', now());
 		insert into redrive.reconcile_cursors (source, account, starts_at, checked_through, recovered)
 		values ('billing', '', now(), '2027-01-02 14:05Z', 1), ('billing', 'acct_1', now(), '2027-01-02 15:00Z', 2)`)
-	equal(t, "status", status(0), "Checked through 2027-01-02T14:05:00Z.")
+	assert.Equal(t, "status", status(0), "Checked through 2027-01-02T14:05:00Z.")
 	s.sql(`update redrive.reconcile_cursors set problem = 'the provider is down', gap_found_at = now(),
 		gap_from = '2026-11-01Z', gap_to = '2026-12-01Z' where account <> ''`)
 	mentions(t, status(0), "the provider is down", "older than the provider keeps")
-	equal(t, "recovered, as a lookup tells it", given(s.Lookup(t.Context(), s.support, "x", review.Paging{})).Freshness[0].Recovered, 3)
+	assert.Equal(t, "recovered, as a lookup tells it", assert.Must(s.Lookup(t.Context(), s.support, "x", review.Paging{})).Freshness[0].Recovered, 3)
 }
 
 func TestScopeHoldsInEveryRead(t *testing.T) {
@@ -218,8 +219,8 @@ func TestScopeHoldsInEveryRead(t *testing.T) {
 	visible := s.receiveFor("shop", "evt_1", "order.paid", "in_1", "one@example.com")
 	s.pause("receipts")
 	s.inbox.Reject("billing", provider.ReasonWrongSignature)
-	given(s.Escalate(ctx, s.support, hidden, review.EscalateRequest{}))
-	given(s.Escalate(ctx, s.support, late, review.EscalateRequest{}))
+	assert.Must(s.Escalate(ctx, s.support, hidden, review.EscalateRequest{}))
+	assert.Must(s.Escalate(ctx, s.support, late, review.EscalateRequest{}))
 	cause := s.causes(s.operator, review.CauseFilter{})[0].ID
 
 	reads := func(p *access.Principal) (views []any, codes []fault.Code) {
@@ -243,25 +244,25 @@ func TestScopeHoldsInEveryRead(t *testing.T) {
 	scoped := s.as("operator", "shop")
 	views, codes := reads(scoped)
 	for i, view := range views {
-		equal(t, fmt.Sprintf("the error of %T", view), codes[i], "")
+		assert.Equal(t, fmt.Sprintf("the error of %T", view), codes[i], "")
 		conceals(t, view, "billing", "evt_private", "ledger", "receipts", "invoice.paid", "Payments", "answered 422", `"failed":1`, `"pending":2`, `"failures":1`, "has failed")
 	}
-	equal(t, "news", views[7], any(review.News{Count: 1}))
-	equal(t, "open causes", given(s.OpenCauses(ctx, scoped)), 0)
-	equal(t, "an event", faultOf(s.Event(ctx, scoped, hidden)), fault.NotFound)
-	equal(t, "a cause", faultOf(s.Cause(ctx, scoped, cause)), fault.NotFound)
+	assert.Equal(t, "news", views[7], any(review.News{Count: 1}))
+	assert.Equal(t, "open causes", assert.Must(s.OpenCauses(ctx, scoped)), 0)
+	assert.Equal(t, "an event", faultOf(s.Event(ctx, scoped, hidden)), fault.NotFound)
+	assert.Equal(t, "a cause", faultOf(s.Cause(ctx, scoped, cause)), fault.NotFound)
 
 	views, codes = reads(&access.Principal{Actor: scoped.Actor})
 	for i, view := range views {
-		equal(t, fmt.Sprintf("%T without a grant", view), codes[i], fault.Forbidden)
+		assert.Equal(t, fmt.Sprintf("%T without a grant", view), codes[i], fault.Forbidden)
 	}
 
 	// One grant's permission does not combine with another's sources.
 	scoped.Grants = append(scoped.Grants, s.as("auditor", "billing").Grants...)
 	d := s.detail(scoped, hidden)
-	conceals(t, []any{d, s.causes(scoped, review.CauseFilter{}), given(s.Cause(ctx, scoped, cause))}, "BookingError")
-	equal(t, "replay", d.Actions.Replay.Allowed, false)
-	equal(t, "lookup", providerIDs(given(s.Lookup(ctx, scoped, "one@example.com", review.Paging{})).Events), "evt_1")
+	conceals(t, []any{d, s.causes(scoped, review.CauseFilter{}), assert.Must(s.Cause(ctx, scoped, cause))}, "BookingError")
+	assert.Equal(t, "replay", d.Actions.Replay.Allowed, false)
+	assert.Equal(t, "lookup", providerIDs(assert.Must(s.Lookup(ctx, scoped, "one@example.com", review.Paging{})).Events), "evt_1")
 }
 
 func TestGauges(t *testing.T) {
@@ -270,7 +271,7 @@ func TestGauges(t *testing.T) {
 	registry.MustRegister(s.Collector())
 	scrape := func() map[string]float64 {
 		values := map[string]float64{}
-		for _, family := range given(registry.Gather()) {
+		for _, family := range assert.Must(registry.Gather()) {
 			for _, metric := range family.GetMetric() {
 				name := strings.TrimPrefix(family.GetName(), "redrive_")
 				for _, label := range metric.GetLabel() {
@@ -293,9 +294,9 @@ func TestGauges(t *testing.T) {
 		"inbox_readable", "events shop failed", "route_failed_events orders shop", "route_pending_events orders shop",
 		"route_live_workers orders shop", "route_paused orders shop",
 	} {
-		equal(t, name, values[name], 1)
+		assert.Equal(t, name, values[name], 1)
 	}
-	equal(t, "hours waited", int(values["route_oldest_wait_seconds orders shop"]/3600), 1)
+	assert.Equal(t, "hours waited", int(values["route_oldest_wait_seconds orders shop"]/3600), 1)
 	s.pool.Close()
-	equal(t, "without a database", fmt.Sprint(scrape()), "map[inbox_readable:0]")
+	assert.Equal(t, "without a database", fmt.Sprint(scrape()), "map[inbox_readable:0]")
 }

@@ -12,6 +12,7 @@ import (
 	"redrive/internal/inbox"
 	"redrive/internal/postgres"
 	"redrive/internal/review"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/bulk"
 	"redrive/internal/testkit/pgtest"
 )
@@ -20,7 +21,7 @@ var seededEvents = flag.Int("events", 20000, "how many events to seed for the co
 
 // seededScene has one connection, so that its statistics can be flushed at will.
 func seededScene(t testing.TB) *scene {
-	pool := given(postgres.Open(t.Context(), pgtest.URL(t), 1))
+	pool := assert.Must(postgres.Open(t.Context(), pgtest.URL(t), 1))
 	t.Cleanup(pool.Close)
 	s := sceneOn(t, pool, bulk.Config)
 	s.ok(bulk.Seed(t.Context(), pool, s.vault, s.inbox, bulk.Shape{Events: *seededEvents, Failed: *seededEvents / 10, Pending: *seededEvents / 10}))
@@ -30,16 +31,16 @@ func seededScene(t testing.TB) *scene {
 func (s *scene) everyRead() map[string]func() {
 	ctx, p := s.t.Context(), s.operator
 	list := func(f review.Filter, page review.Paging) func() {
-		return func() { given(s.Events(ctx, p, f, page)) }
+		return func() { assert.Must(s.Events(ctx, p, f, page)) }
 	}
 	first := func(f review.Filter) review.Event {
-		return given(s.Events(ctx, p, f, review.Paging{Limit: 1})).Events[0]
+		return assert.Must(s.Events(ctx, p, f, review.Paging{Limit: 1})).Events[0]
 	}
 	held, done := first(review.Filter{Status: inbox.StatusHeldOrder}), first(review.Filter{State: inbox.Done, Route: "fulfilment"})
 	failed := first(review.Filter{State: inbox.Failed, Route: "fulfilment"})
 	scoped, lastWeek := s.as("support", "marketplace"), time.Now().AddDate(0, 0, -7)
 	return map[string]func(){
-		"summary":         func() { given(s.Summary(ctx, p)) },
+		"summary":         func() { assert.Must(s.Summary(ctx, p)) },
 		"list":            list(review.Filter{}, review.Paging{}),
 		"list attention":  list(review.Filter{}, review.Paging{Order: review.AttentionFirst}),
 		"list deep":       list(review.Filter{State: inbox.Done}, review.Paging{Cursor: fmt.Sprint("2-", first(review.Filter{To: lastWeek}).ID)}),
@@ -47,22 +48,22 @@ func (s *scene) everyRead() map[string]func() {
 		"list rare type":  list(review.Filter{Type: "payout.type_59"}, review.Paging{}),
 		"list no match":   list(review.Filter{State: inbox.Failed, To: lastWeek.AddDate(0, 0, -14)}, review.Paging{}),
 		"list cause":      list(review.Filter{Cause: failed.Cause}, review.Paging{}),
-		"list scoped":     func() { given(s.Events(ctx, scoped, review.Filter{}, review.Paging{})) },
+		"list scoped":     func() { assert.Must(s.Events(ctx, scoped, review.Filter{}, review.Paging{})) },
 		"search":          list(review.Filter{Query: bulk.ObjectID(10)}, review.Paging{Order: review.AttentionFirst}),
 		"search no match": list(review.Filter{Query: "evt_absent", State: inbox.Failed}, review.Paging{}),
 		"news": func() {
-			given(s.NewSince(ctx, p, review.Filter{State: inbox.Failed}, fmt.Sprint(failed.ID, "-", *seededEvents)))
+			assert.Must(s.NewSince(ctx, p, review.Filter{State: inbox.Failed}, fmt.Sprint(failed.ID, "-", *seededEvents)))
 		},
 		"event failed":  func() { s.detail(p, failed.ID) },
 		"event held":    func() { s.detail(p, held.ID) },
 		"event done":    func() { s.detail(p, done.ID) },
-		"lookup":        func() { given(s.Lookup(ctx, p, bulk.Email(7), review.Paging{})) },
-		"overview":      func() { given(s.Overview(ctx, p, "")) },
-		"overview week": func() { given(s.Overview(ctx, p, review.PeriodWeek)) },
-		"review":        func() { given(s.Causes(ctx, p, review.CauseFilter{})) },
-		"open causes":   func() { given(s.OpenCauses(ctx, p)) },
-		"cause":         func() { given(s.Cause(ctx, p, failed.Cause)) },
-		"delays":        func() { given(s.Delays(ctx, p)) },
+		"lookup":        func() { assert.Must(s.Lookup(ctx, p, bulk.Email(7), review.Paging{})) },
+		"overview":      func() { assert.Must(s.Overview(ctx, p, "")) },
+		"overview week": func() { assert.Must(s.Overview(ctx, p, review.PeriodWeek)) },
+		"review":        func() { assert.Must(s.Causes(ctx, p, review.CauseFilter{})) },
+		"open causes":   func() { assert.Must(s.OpenCauses(ctx, p)) },
+		"cause":         func() { assert.Must(s.Cause(ctx, p, failed.Cause)) },
+		"delays":        func() { assert.Must(s.Delays(ctx, p)) },
 	}
 }
 
@@ -77,7 +78,7 @@ func (s *scene) rowsRead() (n int64) {
 
 func TestReadsNeverScanWhateverTheStatistics(t *testing.T) {
 	s := seededScene(t)
-	given(s.Escalate(t.Context(), s.support, given(s.Events(t.Context(), s.support, review.Filter{State: inbox.Failed}, review.Paging{})).Events[0].ID, review.EscalateRequest{}))
+	assert.Must(s.Escalate(t.Context(), s.support, assert.Must(s.Events(t.Context(), s.support, review.Filter{State: inbox.Failed}, review.Paging{})).Events[0].ID, review.EscalateRequest{}))
 	reads := s.everyRead()
 	var runs int64
 	s.ok(s.pool.QueryRow(t.Context(), `select count(*) from redrive.counts`).Scan(&runs))
@@ -115,21 +116,21 @@ func TestReadsNeverScanWhateverTheStatistics(t *testing.T) {
 func TestSeededDatabaseIsConsistent(t *testing.T) {
 	s := sceneOn(t, pgtest.New(t), bulk.Config)
 	s.ok(bulk.Seed(t.Context(), s.pool, s.vault, s.inbox, bulk.Shape{Events: 2000, Failed: 200, Pending: 300}))
-	states := given(s.Summary(t.Context(), s.support)).States
-	equal(t, "failed and pending", fmt.Sprint(states[inbox.Failed], states[inbox.Pending]), "200 300")
+	states := assert.Must(s.Summary(t.Context(), s.support)).States
+	assert.Equal(t, "failed and pending", fmt.Sprint(states[inbox.Failed], states[inbox.Pending]), "200 300")
 	for state, count := range states {
-		equal(t, string(state), int64(len(s.plainly(s.support, review.Filter{State: state}, review.NewestFirst))), count)
+		assert.Equal(t, string(state), int64(len(s.plainly(s.support, review.Filter{State: state}, review.NewestFirst))), count)
 	}
-	equal(t, "an object's events", providerIDs(given(s.Events(t.Context(), s.support, review.Filter{Query: bulk.ObjectID(10)}, review.Paging{})).Events),
+	assert.Equal(t, "an object's events", providerIDs(assert.Must(s.Events(t.Context(), s.support, review.Filter{Query: bulk.ObjectID(10)}, review.Paging{})).Events),
 		bulk.EventID(11)+" "+bulk.EventID(10))
-	equal(t, "a customer's events", len(given(s.Lookup(t.Context(), s.support, bulk.Email(7), review.Paging{})).Events), 20)
+	assert.Equal(t, "a customer's events", len(assert.Must(s.Lookup(t.Context(), s.support, bulk.Email(7), review.Paging{})).Events), 20)
 
-	held := given(s.Events(t.Context(), s.support, review.Filter{Status: inbox.StatusHeldOrder}, review.Paging{})).Events[0]
+	held := assert.Must(s.Events(t.Context(), s.support, review.Filter{Status: inbox.StatusHeldOrder}, review.Paging{})).Events[0]
 	failed := s.detail(s.operator, held.WaitsFor.ID)
 	mentions(t, string(failed.Document), failed.EventID)
 	s.command(audit.Replay, failed.Source, failed.ID)
 	s.work(failed.Route, accepted)
-	equal(t, "once what held it is replayed", s.detail(s.support, held.ID).State, inbox.Done)
+	assert.Equal(t, "once what held it is replayed", s.detail(s.support, held.ID).State, inbox.Done)
 }
 
 func BenchmarkReads(b *testing.B) {

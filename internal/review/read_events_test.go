@@ -17,6 +17,7 @@ import (
 	"redrive/internal/fault"
 	"redrive/internal/inbox"
 	"redrive/internal/review"
+	"redrive/internal/testkit/assert"
 )
 
 // mixEverything leaves events in every state, with half of the counts still unfolded.
@@ -61,13 +62,13 @@ func (s *scene) plainly(p *access.Principal, f review.Filter, order review.Order
 			"source": f.Source, "route": f.Route, "type": f.Type, "cause": f.Cause, "q": f.Query,
 			"from": f.From, "to": f.To, "open": f.To.IsZero(), "attention": order == review.AttentionFirst,
 		})
-	return given(pgx.CollectRows(rows, pgx.RowTo[int64]))
+	return assert.Must(pgx.CollectRows(rows, pgx.RowTo[int64]))
 }
 
 func TestPagingThroughAnyFilterEqualsAPlainQuery(t *testing.T) {
 	s := newScene(t)
 	s.mixEverything()
-	all := given(s.Events(t.Context(), s.support, review.Filter{}, review.Paging{Limit: 500}))
+	all := assert.Must(s.Events(t.Context(), s.support, review.Filter{}, review.Paging{Limit: 500}))
 	for state, count := range all.States {
 		if count == 0 {
 			t.Fatalf("the mix has no %s event", state)
@@ -109,7 +110,7 @@ func TestPagingThroughAnyFilterEqualsAPlainQuery(t *testing.T) {
 		}
 		want, got := s.plainly(p, f, page.Order), []int64{}
 		for {
-			list := given(s.Events(t.Context(), p, f, page))
+			list := assert.Must(s.Events(t.Context(), p, f, page))
 			for _, e := range list.Events {
 				if got = append(got, e.ID); e.Owner == "" || e.Reason == "" {
 					r.Fatalf("%s has owner %q and reason %q", e.EventID, e.Owner, e.Reason)
@@ -134,7 +135,7 @@ func TestPagingThroughAnyFilterEqualsAPlainQuery(t *testing.T) {
 func TestSummaryHasEveryState(t *testing.T) {
 	s := newScene(t)
 	s.receive("billing", "evt_1", "invoice.paid", "in_1")
-	equal(t, "states", fmt.Sprint(given(s.Summary(t.Context(), s.support)).States), "map[conflict:0 dismissed:0 done:0 failed:0 pending:1 unsupported:0]")
+	assert.Equal(t, "states", fmt.Sprint(assert.Must(s.Summary(t.Context(), s.support)).States), "map[conflict:0 dismissed:0 done:0 failed:0 pending:1 unsupported:0]")
 }
 
 func TestFiltersAsPeopleTypeThem(t *testing.T) {
@@ -148,46 +149,48 @@ func TestFiltersAsPeopleTypeThem(t *testing.T) {
 		2: {{From: time.Date(2, 1, 1, 0, 0, 0, 0, time.UTC), To: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}},
 	} {
 		for _, f := range filters {
-			equal(t, fmt.Sprintf("matches of %+v", f), len(given(s.Events(t.Context(), s.support, f, review.Paging{})).Events), want)
+			assert.Equal(t, fmt.Sprintf("matches of %+v", f), len(assert.Must(s.Events(t.Context(), s.support, f, review.Paging{})).Events), want)
 		}
 	}
 	for _, f := range []review.Filter{{State: "broken"}, {Status: "done"}, {Query: strings.Repeat("x", 5000)}, {From: time.Now(), To: time.Now().Add(-time.Hour)}} {
-		equal(t, fmt.Sprintf("%.80v", f), faultOf(s.Events(t.Context(), s.support, f, review.Paging{})), fault.Invalid)
+		assert.Equal(t, fmt.Sprintf("%.80v", f), faultOf(s.Events(t.Context(), s.support, f, review.Paging{})), fault.Invalid)
 	}
 	for _, page := range []review.Paging{{Limit: -1}, {Cursor: "x"}, {Cursor: "0-5"}, {Cursor: "9-5", Order: review.AttentionFirst}, {Cursor: "2--5"}} {
-		equal(t, fmt.Sprint(page), faultOf(s.Events(t.Context(), s.support, review.Filter{}, page)), fault.Invalid)
+		assert.Equal(t, fmt.Sprint(page), faultOf(s.Events(t.Context(), s.support, review.Filter{}, page)), fault.Invalid)
 	}
 }
 
 func TestFilterSentence(t *testing.T) {
 	f := review.Filter{State: inbox.Failed, Route: "fulfilment", Cause: 7, Query: "fulfil:a@example.com", From: time.Date(2027, 1, 2, 23, 30, 0, 0, time.UTC)}
 	inTokyo := func(at time.Time) string { return at.In(time.FixedZone("JST", 9*3600)).Format("2 Jan 15:04 MST") }
-	equal(t, "sentence", f.Sentence("It answered 503.").Format(inTokyo),
+	assert.Equal(t, "sentence", f.Sentence("It answered 503.").Format(inTokyo),
 		"Failed events on route fulfilment with the cause “It answered 503” matching one id or operation key, received since 3 Jan 08:30 JST")
-	equal(t, "numbers", fmt.Sprint(review.Number(0), " ", review.Number(999), " ", review.Number(-100), " ", review.Number(1040000)), "0 999 -100 1,040,000")
+	assert.Equal(t, "numbers", fmt.Sprint(review.Number(0), " ", review.Number(999), " ", review.Number(-100), " ", review.Number(1040000)), "0 999 -100 1,040,000")
 }
 
 func TestNewSince(t *testing.T) {
 	s := newScene(t)
 	failed := review.Filter{State: inbox.Failed}
-	mark := func(f review.Filter) string { return given(s.Events(t.Context(), s.support, f, review.Paging{})).Mark }
+	mark := func(f review.Filter) string {
+		return assert.Must(s.Events(t.Context(), s.support, f, review.Paging{})).Mark
+	}
 	news := func(f review.Filter, mark string) int64 {
-		return given(s.NewSince(t.Context(), s.support, f, mark)).Count
+		return assert.Must(s.NewSince(t.Context(), s.support, f, mark)).Count
 	}
 
 	first := s.receive("shop", "evt_1", "charge.failed", "ch_1")
 	allMark, failedMark := mark(review.Filter{}), mark(failed)
-	equal(t, "news at once", news(review.Filter{}, allMark), 0)
+	assert.Equal(t, "news at once", news(review.Filter{}, allMark), 0)
 	s.work("orders", refused)
-	equal(t, "an old event that has now failed", news(failed, failedMark), 1)
+	assert.Equal(t, "an old event that has now failed", news(failed, failedMark), 1)
 
 	failedMark = mark(failed)
 	s.command(audit.Dismiss, "shop", first)
 	s.receive("shop", "evt_2", "charge.failed", "ch_2")
 	s.work("orders", refused)
-	equal(t, "one gone and one new", news(failed, failedMark), 1)
-	equal(t, "all news", news(review.Filter{}, allMark), 1)
-	equal(t, "a bad mark", faultOf(s.NewSince(t.Context(), s.support, failed, "soon")), fault.Invalid)
+	assert.Equal(t, "one gone and one new", news(failed, failedMark), 1)
+	assert.Equal(t, "all news", news(review.Filter{}, allMark), 1)
+	assert.Equal(t, "a bad mark", faultOf(s.NewSince(t.Context(), s.support, failed, "soon")), fault.Invalid)
 }
 
 func TestEveryPendingEventSaysWhy(t *testing.T) {
@@ -213,29 +216,29 @@ func TestEveryPendingEventSaysWhy(t *testing.T) {
 	for id, want := range map[int64]string{retrying: "answered 422", waiting: "throttling", behind: "Waiting for evt_first", held: "Waiting for evt_unknown"} {
 		e := s.detail(s.support, id)
 		mentions(t, e.Reason, want)
-		equal(t, e.EventID+" has a next attempt", e.NextAttemptAt != nil, id == retrying || id == waiting)
+		assert.Equal(t, e.EventID+" has a next attempt", e.NextAttemptAt != nil, id == retrying || id == waiting)
 	}
-	equal(t, "the route's owner", s.detail(s.support, held).Owner, "Warehouse")
+	assert.Equal(t, "the route's owner", s.detail(s.support, held).Owner, "Warehouse")
 
-	delays := given(s.Delays(t.Context(), s.support))
+	delays := assert.Must(s.Delays(t.Context(), s.support))
 	var told []string
 	for _, d := range delays.Delays {
 		told = append(told, fmt.Sprint(d.Route, ":", d.Kind, ":", d.Count))
-		equal(t, "its filter", providerIDs(given(s.Events(t.Context(), s.support, d.Filter, review.Paging{})).Events), d.Oldest.EventID)
+		assert.Equal(t, "its filter", providerIDs(assert.Must(s.Events(t.Context(), s.support, d.Filter, review.Paging{})).Events), d.Oldest.EventID)
 	}
-	equal(t, "delays", strings.Join(told, " "), "orders:queued:1 receipts:retry:1 entitlements:provider:1 ledger:held_order:1 fulfilment:held_operation:1")
-	equal(t, "sentence", delays.Delays[2].Sentence.Format(func(time.Time) string { return "TIME" }),
+	assert.Equal(t, "delays", strings.Join(told, " "), "orders:queued:1 receipts:retry:1 entitlements:provider:1 ledger:held_order:1 fulfilment:held_operation:1")
+	assert.Equal(t, "sentence", delays.Delays[2].Sentence.Format(func(time.Time) string { return "TIME" }),
 		"1 event on entitlements has been waiting since TIME, because the provider's current state cannot be read "+
 			"(The provider is throttling); it is tried again at TIME; the owner is Payments on-call.")
 
 	s.pause("receipts")
 	e := s.detail(s.support, retrying)
 	mentions(t, e.Reason, "paused by the-operator (bad deploy)", "answered 422")
-	equal(t, "a next attempt while paused", e.NextAttemptAt, nil)
+	assert.Equal(t, "a next attempt while paused", e.NextAttemptAt, nil)
 
 	withoutOrders := sceneOn(t, s.pool, sceneConfig[:strings.LastIndex(sceneConfig, "[[routes]]")])
 	s.ok(s.inbox.Retire(t.Context(), 1))
 	e = withoutOrders.detail(s.support, queued)
 	mentions(t, e.Reason, "no longer configured")
-	equal(t, "the source's owner", e.Owner, "Shop team")
+	assert.Equal(t, "the source's owner", e.Owner, "Shop team")
 }

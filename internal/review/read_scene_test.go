@@ -19,6 +19,7 @@ import (
 	"redrive/internal/provider"
 	"redrive/internal/review"
 	"redrive/internal/testkit/accesstest"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/vault"
 )
@@ -102,7 +103,7 @@ func newScene(t testing.TB) *scene { return sceneOn(t, pgtest.New(t), sceneConfi
 
 func sceneOn(t testing.TB, pool *pgxpool.Pool, toml string) *scene {
 	s := &scene{t: t, pool: pool, vault: pgtest.Vault(t, pool), clock: time.Now().Unix() - 10000}
-	s.cfg, s.trail = given(config.Parse("redrive.toml", []byte(toml))), audit.New(s.vault)
+	s.cfg, s.trail = assert.Must(config.Parse("redrive.toml", []byte(toml))), audit.New(s.vault)
 	s.inbox, s.access = inbox.New(pool, s.cfg, s.vault, s.trail), access.New(pool, s.cfg, s.vault, s.trail)
 	s.ok(s.inbox.Start(t.Context()))
 	s.Service = review.New(pool, s.cfg, s.vault, s.trail, s.inbox, s.access)
@@ -110,19 +111,9 @@ func sceneOn(t testing.TB, pool *pgxpool.Pool, toml string) *scene {
 	return s
 }
 
-// given unwraps a result that the test cannot go on without.
-func given[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func (s *scene) ok(err error) {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	assert.NoError(s.t, err)
 }
 
 func (s *scene) as(role string, sources ...string) *access.Principal {
@@ -159,7 +150,9 @@ func jsonMessage(body string) provider.Message {
 	return provider.Message{Header: http.Header{"Content-Type": {"application/json"}}, Body: []byte(body)}
 }
 
-func (s *scene) accept(a inbox.Arrival) int64 { return given(s.inbox.Accept(s.t.Context(), a)).Event }
+func (s *scene) accept(a inbox.Arrival) int64 {
+	return assert.Must(s.inbox.Accept(s.t.Context(), a)).Event
+}
 
 var (
 	accepted    = inbox.Result{Outcome: inbox.OutcomeApplied}
@@ -171,8 +164,8 @@ var (
 
 func (s *scene) turn(route string, results []inbox.Result, free int) []*inbox.Claim {
 	feed := s.inbox.Feed(s.cfg.Route(route))
-	given(s.inbox.Poll(s.t.Context()))
-	return given(s.inbox.Turn(s.t.Context(), feed, results, free))
+	assert.Must(s.inbox.Poll(s.t.Context()))
+	return assert.Must(s.inbox.Turn(s.t.Context(), feed, results, free))
 }
 
 // work ends every attempt that the route can start with the same result.
@@ -189,10 +182,10 @@ func (s *scene) work(route string, result inbox.Result) {
 
 func (s *scene) command(action audit.Action, source string, id int64) {
 	s.t.Helper()
-	verdicts := given(s.inbox.Act(s.t.Context(), inbox.Command{
+	verdicts := assert.Must(s.inbox.Act(s.t.Context(), inbox.Command{
 		Action: action, Source: source, Targets: []inbox.Target{{Event: id}}, Actor: s.operator.Actor, Reason: "handler fixed",
 	}))
-	equal(s.t, "refusal", verdicts[0].Refusal, "")
+	assert.Equal(s.t, "refusal", verdicts[0].Refusal, "")
 }
 
 func (s *scene) pause(route string) {
@@ -200,7 +193,7 @@ func (s *scene) pause(route string) {
 }
 
 func (s *scene) detail(p *access.Principal, id int64) review.EventDetail {
-	return given(s.Event(s.t.Context(), p, id))
+	return assert.Must(s.Event(s.t.Context(), p, id))
 }
 
 func providerIDs(events []review.Event) string {
@@ -209,13 +202,6 @@ func providerIDs(events []review.Event) string {
 		ids[i] = e.EventID
 	}
 	return strings.Join(ids, " ")
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %v, want %v", what, got, want)
-	}
 }
 
 func mentions(t testing.TB, text string, parts ...string) {
@@ -230,7 +216,7 @@ func mentions(t testing.TB, text string, parts ...string) {
 // conceals looks at everything in a view, whether or not the API would encode it.
 func conceals(t testing.TB, view any, secrets ...string) {
 	t.Helper()
-	text := string(given(json.Marshal(view))) + fmt.Sprintf("%+v", view)
+	text := string(assert.Must(json.Marshal(view))) + fmt.Sprintf("%+v", view)
 	if at := slices.IndexFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }); at >= 0 {
 		t.Errorf("%T shows %q: %s", view, secrets[at], text)
 	}

@@ -13,6 +13,7 @@ import (
 	"redrive/internal/audit"
 	"redrive/internal/postgres"
 	"redrive/internal/server"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/servertest"
 	"redrive/internal/vault"
@@ -34,7 +35,7 @@ func expectWhole(t *testing.T, s *servertest.Server, eventID string) {
 
 func TestTheManualsLeastPrivilegeRole(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/deployment.md")
-	must(t, err)
+	assert.NoError(t, err)
 	grants := regexp.MustCompile("(?s)```sql\n(GRANT USAGE ON SCHEMA.*?)```").FindSubmatch(manual)
 	if grants == nil {
 		t.Fatal("the manual has no grants")
@@ -43,12 +44,12 @@ func TestTheManualsLeastPrivilegeRole(t *testing.T) {
 	as := func(role string) string { return strings.Replace(database.URL(), "user=redrive", "user="+role, 1) }
 	_, err = pgtest.Open(t, database.URL()).Exec(t.Context(), `DROP SCHEMA redrive CASCADE;
 		CREATE ROLE redrive_owner LOGIN; CREATE ROLE redrive_server LOGIN; CREATE SCHEMA redrive AUTHORIZATION redrive_owner`)
-	must(t, err)
+	assert.NoError(t, err)
 	owner := pgtest.Open(t, as("redrive_owner"))
-	must(t, postgres.Migrate(t.Context(), owner))
+	assert.NoError(t, postgres.Migrate(t.Context(), owner))
 	pgtest.Vault(t, owner)
 	_, err = owner.Exec(t.Context(), string(grants[1]))
-	must(t, err)
+	assert.NoError(t, err)
 
 	s := servertest.Start(t, servertest.Options{DatabaseURL: as("redrive_server")})
 	replayAFailure(t, s, "evt_1")
@@ -70,9 +71,9 @@ func TestADumpRestoresWhole(t *testing.T) {
 	original.Stop()
 
 	programs, err := postgres.FindPrograms(t.Context(), 0)
-	must(t, err)
+	assert.NoError(t, err)
 	_, err = original.Pool.Exec(t.Context(), `CREATE DATABASE restored`)
-	must(t, err)
+	assert.NoError(t, err)
 	dump, restoredURL := filepath.Join(t.TempDir(), "redrive.dump"), strings.Replace(database.URL(), "/postgres?", "/restored?", 1)
 	for _, command := range [][]string{
 		{"pg_dump", "--format=custom", "--schema=redrive", "--file=" + dump, database.URL()},
@@ -90,18 +91,18 @@ func TestADumpRestoresWhole(t *testing.T) {
 func TestKeyRotationUnderARunningServer(t *testing.T) {
 	ctx, newKey := t.Context(), vault.GenerateKey()
 	parsed, err := vault.ParseKey(newKey)
-	must(t, err)
+	assert.NoError(t, err)
 	old := servertest.Start(t, servertest.Options{})
 	replayAFailure(t, old, "evt_before")
-	must(t, old.AddKey(ctx, audit.System, parsed))
+	assert.NoError(t, old.AddKey(ctx, audit.System, parsed))
 	rolled := servertest.Start(t, servertest.Options{DatabaseURL: old.DatabaseURL, App: old.App, Key: newKey})
 	old.Stop()
 
 	command, err := server.OpenStore(ctx, rolled.Config, server.Environment{DatabaseURL: old.DatabaseURL, Key: newKey})
-	must(t, err)
+	assert.NoError(t, err)
 	defer command.Close()
 	_, err = command.RetireKeys(ctx, audit.System, false)
-	must(t, err)
+	assert.NoError(t, err)
 
 	replayAFailure(t, rolled, "evt_after")
 	expectWhole(t, rolled, "evt_before")

@@ -13,16 +13,10 @@ import (
 
 	"redrive/internal/redact"
 	"redrive/internal/server"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/servertest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func get(s *servertest.Server, address string) servertest.Reply {
 	return s.Do(http.MethodGet, address, nil, nil)
@@ -112,7 +106,7 @@ func TestAnOutageIsReportedAndPasses(t *testing.T) {
 
 func TestTheLogHasRequestIDsAndNoSecrets(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	must(t, err)
+	assert.NoError(t, err)
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(server.NewLogger(file, redact.NewScrubber([]string{"marker-secret"}), server.LogOptions{JSON: true}))
 
@@ -124,7 +118,7 @@ func TestTheLogHasRequestIDsAndNoSecrets(t *testing.T) {
 	s.Stop()
 
 	log, err := os.ReadFile(file.Name())
-	must(t, err)
+	assert.NoError(t, err)
 	for text, want := range map[string]bool{`"request_id":"from-the-proxy"`: true, `"request_id":"` + generated + `"`: true, "refused": true, "marker": false} {
 		if bytes.Contains(log, []byte(text)) != want {
 			t.Errorf("want the presence of %s to be %t in:\n%s", text, want, log)

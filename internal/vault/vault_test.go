@@ -16,20 +16,14 @@ import (
 
 	"redrive/internal/fault"
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/vault"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newKey(t *testing.T) vault.MasterKey {
 	key, err := vault.ParseKey(vault.GenerateKey())
-	must(t, err)
+	assert.NoError(t, err)
 	return key
 }
 
@@ -98,7 +92,7 @@ func TestOneOfSeveralFirstKeysWins(t *testing.T) {
 			return nil
 		})
 	}
-	must(t, group.Wait())
+	assert.NoError(t, group.Wait())
 	if left := slices.DeleteFunc(results, func(err error) bool { return errors.Is(err, vault.ErrWrongKey) }); len(left) != 1 || left[0] != nil {
 		t.Errorf("apart from wrong keys: %v", left)
 	}
@@ -117,16 +111,16 @@ func TestRotation(t *testing.T) {
 	if fault.CodeOf(retire(old)) != fault.Conflict {
 		t.Fatal("the only key was retired")
 	}
-	must(t, postgres.InTx(ctx, pool, func(tx pgx.Tx) error { return old.AddMaster(ctx, tx, key) }))
+	assert.NoError(t, postgres.InTx(ctx, pool, func(tx pgx.Tx) error { return old.AddMaster(ctx, tx, key) }))
 	if fault.CodeOf(retire(old)) != fault.Conflict {
 		t.Fatal("the old key retired the new one unasked")
 	}
 	rolled, err := vault.Open(ctx, pool, key)
-	must(t, err)
+	assert.NoError(t, err)
 	running, err := vault.Open(ctx, pool, key)
-	must(t, err)
-	must(t, retire(rolled))
-	must(t, rolled.Refresh(ctx))
+	assert.NoError(t, err)
+	assert.NoError(t, retire(rolled))
+	assert.NoError(t, rolled.Refresh(ctx))
 	after := rolled.Seal(nil, []byte("after"), nil)
 
 	for want, sealed := range map[string][]byte{"before": before, "after": after} {
@@ -145,7 +139,7 @@ func TestRotation(t *testing.T) {
 
 func TestParseKey(t *testing.T) {
 	clean, err := vault.ParseKey(pgtest.Key)
-	must(t, err)
+	assert.NoError(t, err)
 	if saved, err := vault.ParseKey("\uFEFF " + pgtest.Key + "\r\n"); err != nil || saved != clean {
 		t.Errorf("a key as an editor saves it: %v", err)
 	}
@@ -169,9 +163,9 @@ func TestKeyFileIsGeneratedOnceAndPrivate(t *testing.T) {
 			return err
 		})
 	}
-	must(t, group.Wait())
+	assert.NoError(t, group.Wait())
 	info, err := os.Stat(path)
-	must(t, err)
+	assert.NoError(t, err)
 	if distinct := len(slices.Compact(keys)); distinct != 1 || info.Mode().Perm() != 0o600 {
 		t.Errorf("%d keys, mode %v", distinct, info.Mode())
 	}

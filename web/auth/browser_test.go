@@ -9,6 +9,7 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/testkit/accesstest"
+	"redrive/internal/testkit/assert"
 	"redrive/web/auth"
 )
 
@@ -21,8 +22,8 @@ func TestALinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 	}
 	for _, want := range []int{200, 401} {
 		reply, err := s.visitor().PostForm(s.url+auth.LinkPath, url.Values{"token": {secret}})
-		must(t, err)
-		must(t, reply.Body.Close())
+		assert.NoError(t, err)
+		assert.NoError(t, reply.Body.Close())
 		if reply.StatusCode != want {
 			t.Errorf("posting the link: %d, want %d", reply.StatusCode, want)
 		}
@@ -36,7 +37,7 @@ func TestALinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 func TestACopiedCookieDiesWithItsSession(t *testing.T) {
 	s := newSite(t, "", "")
 	home, err := url.Parse(s.url + "/")
-	must(t, err)
+	assert.NoError(t, err)
 	owner, copied := accesstest.SignIn(t, s.access, s.url, "operator"), s.visitor()
 	copied.Jar.SetCookies(home, owner.Jar.Cookies(home))
 	s.expect(copied, "GET", "/events", 200, "roles operator")
@@ -45,7 +46,7 @@ func TestACopiedCookieDiesWithItsSession(t *testing.T) {
 
 	revoked := accesstest.SignIn(t, s.access, s.url, "support")
 	_, err = s.access.RevokeSessions(t.Context(), audit.System, "the-support")
-	must(t, err)
+	assert.NoError(t, err)
 	s.expect(revoked, "GET", "/events", 200, "sign in at []")
 	s.expect(revoked, "GET", "/events", 401, "revoked", auth.PollHeader, "1")
 	s.expect(s.visitor(), "GET", "/events", 200, "sign in at []", "Cookie", "redrive_session=AAAA")
@@ -71,7 +72,7 @@ func TestCookieBehindAnHTTPSProxy(t *testing.T) {
 	reply := httptest.NewRecorder()
 	s.handler.ServeHTTP(reply, request)
 	cookie, err := http.ParseSetCookie(reply.Header().Get("Set-Cookie"))
-	must(t, err)
+	assert.NoError(t, err)
 	if !cookie.Secure || !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Path != prefix || cookie.Name != "__Secure-redrive_session" {
 		t.Errorf("cookie = %v", cookie)
 	}

@@ -15,6 +15,7 @@ import (
 	"redrive/internal/audit"
 	"redrive/internal/config"
 	"redrive/internal/fault"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/web/auth"
 )
@@ -46,7 +47,7 @@ provider = "stripe"
 owner = "Platform"
 secrets = ["whsec_0000000000000000000000000000"]
 %s`, publicURL, extra))
-	must(t, err)
+	assert.NoError(t, err)
 	v := pgtest.Vault(t, s.pool)
 	s.access = access.New(s.pool, s.cfg, v, audit.New(v))
 	browser := auth.NewBrowser(s.cfg, s.access, v, auth.Pages{
@@ -76,16 +77,9 @@ secrets = ["whsec_0000000000000000000000000000"]
 	return s
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (s *site) visitor() *http.Client {
 	jar, err := cookiejar.New(nil)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	return &http.Client{Jar: jar}
 }
 
@@ -96,15 +90,15 @@ func (s *site) expect(client *http.Client, method, target string, status int, wo
 		target = s.url + target
 	}
 	request, err := http.NewRequestWithContext(s.t.Context(), method, target, nil)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
 	reply, err := client.Do(request)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	if reply.StatusCode != status || !strings.Contains(string(body), words) {
 		s.t.Errorf("%s %s: %d %q, want %d with %q", method, target, reply.StatusCode, body, status, words)
 	}
@@ -112,6 +106,6 @@ func (s *site) expect(client *http.Client, method, target string, status int, wo
 }
 
 func (s *site) deniedSignIns() (n int) {
-	must(s.t, s.pool.QueryRow(s.t.Context(), `SELECT count(*) FROM redrive.audit WHERE action = $1 AND NOT allowed`, string(audit.SignIn)).Scan(&n))
+	assert.NoError(s.t, s.pool.QueryRow(s.t.Context(), `SELECT count(*) FROM redrive.audit WHERE action = $1 AND NOT allowed`, string(audit.SignIn)).Scan(&n))
 	return n
 }

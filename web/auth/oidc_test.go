@@ -13,6 +13,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/oauth2-proxy/mockoidc"
 
+	"redrive/internal/testkit/assert"
 	"redrive/web/auth"
 )
 
@@ -44,10 +45,10 @@ type provider struct {
 
 func newOIDCSite(t *testing.T, settings string) (*site, *provider) {
 	mock, err := mockoidc.NewServer(nil)
-	must(t, err)
+	assert.NoError(t, err)
 	mock.ClientID = "redrive"
 	p := &provider{MockOIDC: mock}
-	must(t, mock.AddMiddleware(func(next http.Handler) http.Handler {
+	assert.NoError(t, mock.AddMiddleware(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if p.down.Load() {
 				http.Error(w, "down", http.StatusBadGateway)
@@ -57,8 +58,8 @@ func newOIDCSite(t *testing.T, settings string) (*site, *provider) {
 		})
 	}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, mock.Start(listener, nil))
+	assert.NoError(t, err)
+	assert.NoError(t, mock.Start(listener, nil))
 	t.Cleanup(func() { _ = mock.Server.Close() })
 	return newSite(t, "", fmt.Sprintf(`
 [oidc]
@@ -153,7 +154,7 @@ func callbackOf(s *site, visitor *http.Client) *url.URL {
 		return nil
 	}}
 	callback, err := s.expect(pausing, "GET", auth.OIDCPath, http.StatusFound, "").Location()
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	return callback
 }
 

@@ -15,6 +15,7 @@ import (
 	twilio "github.com/twilio/twilio-go/client"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 )
 
 const (
@@ -22,13 +23,6 @@ const (
 	whsec     = "whsec_c2RrLXRlc3Qtc2VjcmV0"
 	plainText = "sdk-test-secret"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func withBody(m provider.Message, contentType, body string) provider.Message {
 	m.Header = m.Header.Clone()
@@ -53,12 +47,12 @@ func githubAccepts(m provider.Message) bool {
 }
 
 func standardAccepts(m provider.Message) bool {
-	return must(standardwebhooks.NewWebhook(whsec)).Verify(m.Body, m.Header) == nil
+	return assert.Must(standardwebhooks.NewWebhook(whsec)).Verify(m.Body, m.Header) == nil
 }
 
 func slackAccepts(m provider.Message) bool {
-	verifier := must(slack.NewSecretsVerifier(m.Header, plainText))
-	must(verifier.Write(m.Body))
+	verifier := assert.Must(slack.NewSecretsVerifier(m.Header, plainText))
+	assert.Must(verifier.Write(m.Body))
 	return verifier.Ensure() == nil
 }
 
@@ -95,9 +89,9 @@ func TestSDKsAcceptWhatRedriveSigns(t *testing.T) {
 			if c.provider == "twilio" {
 				settings.PublicURL = "https://hooks.example.com/hooks/sms"
 			}
-			s := must(provider.New(c.provider, settings))
-			kept := s.Keep(c.change(must(provider.Sample(c.provider, settings, ""))))
-			m := must(s.Sign(kept, c.secret, appURL+"?tenant=a", time.Now()))
+			s := assert.Must(provider.New(c.provider, settings))
+			kept := s.Keep(c.change(assert.Must(provider.Sample(c.provider, settings, ""))))
+			m := assert.Must(s.Sign(kept, c.secret, appURL+"?tenant=a", time.Now()))
 			if !c.accepts(m) {
 				t.Error("refused")
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/stripe/stripe-go/v85/webhook"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/providermock"
 )
 
@@ -24,7 +25,7 @@ func newTwins(t *testing.T) twins {
 	backends := stripe.NewBackendsWithConfig(&stripe.BackendConfig{
 		URL: stripe.String(api.URL), MaxNetworkRetries: stripe.Int64(0), LeveledLogger: &stripe.LeveledLogger{Level: stripe.LevelNull},
 	})
-	return twins{api, must(provider.New("stripe", api.Settings())), stripe.NewClient(api.Key, stripe.WithBackends(backends))}
+	return twins{api, assert.Must(provider.New("stripe", api.Settings())), stripe.NewClient(api.Key, stripe.WithBackends(backends))}
 }
 
 // requests describes what Stripe would act on in the requests that call makes.
@@ -45,7 +46,7 @@ func (tw twins) requests(call func(), headers ...string) string {
 func (tw twins) fetch(t *testing.T, body []byte) func() {
 	fetcher, _ := provider.FetcherOf(tw.ours)
 	m := provider.Message{Body: body}
-	return func() { _, _ = fetcher.Fetch(t.Context(), m, must(tw.ours.Parse(m))) } // only the request matters
+	return func() { _, _ = fetcher.Fetch(t.Context(), m, assert.Must(tw.ours.Parse(m))) } // only the request matters
 }
 
 func sameRequests(t *testing.T, ours, theirs string) {
@@ -94,7 +95,7 @@ func TestThinFetchMatchesStripeGo(t *testing.T) {
 	body := []byte(`{"id":"evt_1","object":"v2.core.event","type":"v2.future.kind","context":"acct_1","created":"2027-01-01T00:00:00Z",
 		"related_object":{"id":"acct_2","type":"v2.core.account","url":"/v2/core/accounts/acct_2"}}`)
 	header := webhook.GenerateTestSignedPayload(&webhook.UnsignedPayload{Payload: body, Secret: whsec}).Header
-	notification := must(tw.theirs.ParseEventNotification(body, header, whsec)).(*stripe.UnknownEventNotification)
+	notification := assert.Must(tw.theirs.ParseEventNotification(body, header, whsec)).(*stripe.UnknownEventNotification)
 	sameRequests(t, tw.requests(tw.fetch(t, body), "Stripe-Version"),
 		tw.requests(func() { _, _ = notification.FetchRelatedObject(t.Context()) }, "Stripe-Version"))
 }
@@ -113,12 +114,12 @@ func TestListingMatchesStripeGo(t *testing.T) {
 	var ours, theirs int
 	sameRequests(t, tw.requests(func() {
 		for first := true; first || r.Cursor != ""; first = false {
-			page := must(must(provider.ListerOf(tw.ours)).List(t.Context(), r))
+			page := assert.Must(assert.Must(provider.ListerOf(tw.ours)).List(t.Context(), r))
 			ours, r.Cursor = ours+len(page.Messages), page.Next
 		}
 	}), tw.requests(func() {
 		for event, err := range tw.theirs.V1Events.List(t.Context(), params).All(t.Context()) {
-			must(event, err)
+			assert.Must(event, err)
 			theirs++
 		}
 	}))

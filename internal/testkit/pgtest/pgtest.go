@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 	"redrive/migrations"
 )
 
@@ -34,7 +35,7 @@ func New(t testing.TB) *pgxpool.Pool {
 func URL(t testing.TB) string {
 	t.Helper()
 	name, err := template()
-	must(t, err)
+	assert.NoError(t, err)
 	return createDatabase(t, name)
 }
 
@@ -48,7 +49,7 @@ func EmptyURL(t testing.TB) string {
 func Open(t testing.TB, databaseURL string) *pgxpool.Pool {
 	t.Helper()
 	pool, err := postgres.Open(context.Background(), databaseURL, 10)
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(pool.Close)
 	return pool
 }
@@ -56,10 +57,10 @@ func Open(t testing.TB, databaseURL string) *pgxpool.Pool {
 func createDatabase(t testing.TB, from string) string {
 	t.Helper()
 	name := "redrive_test_" + strings.ToLower(rand.Text())
-	must(t, administer("CREATE DATABASE "+name+" TEMPLATE "+from))
-	t.Cleanup(func() { must(t, administer("DROP DATABASE "+name+" WITH (FORCE)")) })
+	assert.NoError(t, administer("CREATE DATABASE "+name+" TEMPLATE "+from))
+	t.Cleanup(func() { assert.NoError(t, administer("DROP DATABASE "+name+" WITH (FORCE)")) })
 	databaseURL, err := urlOf(name)
-	must(t, err)
+	assert.NoError(t, err)
 	return databaseURL
 }
 
@@ -171,11 +172,4 @@ func migrationsDigest() ([]byte, error) {
 		fmt.Fprintf(digest, "%s\x00%s\x00", name, text)
 	}
 	return digest.Sum(nil), nil
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("pgtest: %v", err)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"redrive/internal/postgres"
+	"redrive/internal/testkit/assert"
 )
 
 // Server is a durable, migrated cluster of one test's own, for tests that stop it.
@@ -21,10 +22,10 @@ type Server struct {
 func NewServer(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	cluster, err := startThrowaway(settings...)
-	must(t, err)
+	assert.NoError(t, err)
 	server := &Server{t: t, cluster: cluster}
 	t.Cleanup(server.Crash)
-	must(t, migrate(t.Context(), cluster.URL()))
+	assert.NoError(t, migrate(t.Context(), cluster.URL()))
 	return server
 }
 
@@ -41,7 +42,7 @@ func (s *Server) stop(signal syscall.Signal) {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	must(s.t, s.cluster.Stop(ctx, signal))
+	assert.NoError(s.t, s.cluster.Stop(ctx, signal))
 }
 
 // Start returns once the server has recovered.
@@ -49,7 +50,7 @@ func (s *Server) Start() {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	must(s.t, s.cluster.Start(ctx))
+	assert.NoError(s.t, s.cluster.Start(ctx))
 }
 
 func startThrowaway(settings ...string) (*postgres.Cluster, error) {

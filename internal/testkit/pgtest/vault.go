@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/vault"
 )
 
@@ -15,8 +16,8 @@ const Key = "YSBtYXN0ZXIga2V5IGZvciB0ZXN0cyBvbmx5Li4uLi4="
 func Vault(t testing.TB, pool *pgxpool.Pool) *vault.Vault {
 	t.Helper()
 	key, err := vault.ParseKey(Key)
-	must(t, err)
+	assert.NoError(t, err)
 	opened, err := vault.Open(t.Context(), pool, key)
-	must(t, err)
+	assert.NoError(t, err)
 	return opened
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/PuerkitoBio/goquery"
+
+	"redrive/internal/testkit/assert"
 )
 
 // Browser keeps cookies, follows redirects and submits forms. It runs no scripts.
@@ -21,7 +23,7 @@ type Browser struct {
 // NewBrowser has no cookies yet. A nil transport is the default one.
 func NewBrowser(t testing.TB, transport http.RoundTripper) *Browser {
 	jar, err := cookiejar.New(nil)
-	Must(t, err)
+	assert.NoError(t, err)
 	return &Browser{Client: &http.Client{Jar: jar, Transport: transport, Timeout: patience}, t: t}
 }
 
@@ -40,19 +42,19 @@ type Page struct {
 func (b *Browser) Open(address string) Page {
 	b.t.Helper()
 	request, err := http.NewRequestWithContext(b.t.Context(), http.MethodGet, address, nil)
-	Must(b.t, err)
+	assert.NoError(b.t, err)
 	return b.load(request)
 }
 
 func (b *Browser) load(request *http.Request) Page {
 	b.t.Helper()
 	response, err := b.Do(request)
-	Must(b.t, err)
+	assert.NoError(b.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	Must(b.t, err)
+	assert.NoError(b.t, err)
 	document, err := goquery.NewDocumentFromReader(strings.NewReader(string(body)))
-	Must(b.t, err)
+	assert.NoError(b.t, err)
 	return Page{Document: document, URL: response.Request.URL, Status: response.StatusCode, Header: response.Header, Body: string(body), browser: b}
 }
 
@@ -60,7 +62,7 @@ func (b *Browser) load(request *http.Request) Page {
 func (p Page) Resolve(reference string) *url.URL {
 	p.browser.t.Helper()
 	address, err := p.URL.Parse(reference)
-	Must(p.browser.t, err)
+	assert.NoError(p.browser.t, err)
 	return address
 }
 
@@ -80,7 +82,7 @@ func (p Page) Submit(selector string, typed url.Values) Page {
 	}
 	maps.Copy(fields, typed)
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, p.Resolve(form.AttrOr("action", "")).String(), strings.NewReader(fields.Encode()))
-	Must(t, err)
+	assert.NoError(t, err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// Without Sec-Fetch-Site, the cross-origin check depends on the Host that a proxy passes on.
 	request.Header.Set("Origin", p.URL.Scheme+"://"+p.URL.Host)

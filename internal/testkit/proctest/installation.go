@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
@@ -26,12 +27,12 @@ type Installation struct {
 func Install(t testing.TB, databaseURL, consoleURL, config string, env ...string) *Installation {
 	t.Helper()
 	path, err := binary()
-	Must(t, err)
+	assert.NoError(t, err)
 	if consoleURL != "" {
 		config = fmt.Sprintf("url = %q\n%s", consoleURL, config)
 	}
 	file := filepath.Join(t.TempDir(), "redrive.toml")
-	Must(t, os.WriteFile(file, []byte("[hooks]\nlisten = \"127.0.0.1:0\"\n[console]\nlisten = \"127.0.0.1:0\"\n"+config), 0o600))
+	assert.NoError(t, os.WriteFile(file, []byte("[hooks]\nlisten = \"127.0.0.1:0\"\n[console]\nlisten = \"127.0.0.1:0\"\n"+config), 0o600))
 	// The developer's own settings must not point a test at a real installation.
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "REDRIVE_") })
 	own := []string{"DATABASE_URL=" + databaseURL, "REDRIVE_KEY=" + pgtest.Key, "REDRIVE_CONFIG=" + file}

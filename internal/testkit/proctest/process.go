@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/servertest"
 )
 
@@ -35,11 +36,11 @@ func Start(t testing.TB, command *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t: t, command: command, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
-	Must(t, err)
+	assert.NoError(t, err)
 	defer log.Close()
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})
 	dieWithTheTest(command.SysProcAttr)
-	Must(t, command.Start())
+	assert.NoError(t, command.Start())
 	go func() {
 		_ = command.Wait()
 		close(p.exited)
@@ -94,7 +95,7 @@ func (p *Process) Kill() {
 // Terminate sends SIGTERM, and expects a clean exit.
 func (p *Process) Terminate() {
 	p.t.Helper()
-	Must(p.t, p.command.Process.Signal(syscall.SIGTERM))
+	assert.NoError(p.t, p.command.Process.Signal(syscall.SIGTERM))
 	if code := p.Wait(); code != 0 {
 		p.t.Fatalf("exit status %d after SIGTERM: %s", code, p.describe())
 	}
@@ -116,7 +117,7 @@ func Run(t testing.TB, command *exec.Cmd) string {
 	t.Helper()
 	var output, complaints strings.Builder
 	command.Stdout, command.Stderr = &output, &complaints
-	Must(t, command.Start())
+	assert.NoError(t, command.Start())
 	defer time.AfterFunc(2*patience, func() { _ = command.Process.Kill() }).Stop()
 	if err := command.Wait(); err != nil {
 		t.Fatalf("%s: %v\n%s%s", command, err, &output, &complaints)
@@ -148,11 +149,3 @@ var binary = sync.OnceValues(func() (string, error) {
 	}
 	return path, nil
 })
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

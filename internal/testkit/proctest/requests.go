@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/servertest"
 )
 
@@ -52,7 +53,7 @@ func Deliver(t testing.TB, hooksURL string, events ...[]byte) {
 	t.Helper()
 	for _, event := range events {
 		reply, err := Post(t.Context(), hooksURL, servertest.Secret, event)
-		Must(t, err)
+		assert.NoError(t, err)
 		if reply.Status != http.StatusOK {
 			t.Fatalf("%s was answered with %d: %s", gjson.GetBytes(event, "id"), reply.Status, reply.Body)
 		}
@@ -81,7 +82,7 @@ func (a API) Get(path string) servertest.Reply {
 func (a API) Post(path string, input any) servertest.Reply {
 	a.t.Helper()
 	body, err := json.Marshal(input)
-	Must(a.t, err)
+	assert.NoError(a.t, err)
 	return a.call(http.MethodPost, path, body)
 }
 
@@ -89,7 +90,7 @@ func (a API) call(method, path string, body []byte) servertest.Reply {
 	a.t.Helper()
 	header := http.Header{"Authorization": {"Bearer " + a.Token}, "Content-Type": {"application/json"}}
 	reply, err := do(a.t.Context(), method, a.URL+"/api/v1"+path, header, body)
-	Must(a.t, err)
+	assert.NoError(a.t, err)
 	if reply.Status >= http.StatusMultipleChoices {
 		a.t.Fatalf("%s %s was answered with %d: %s", method, path, reply.Status, reply.Body)
 	}
@@ -110,20 +111,12 @@ func (a API) Reaches(eventID, state string) (event gjson.Result) {
 func Exec(t testing.TB, pool *pgxpool.Pool, sql string, args ...any) {
 	t.Helper()
 	_, err := pool.Exec(t.Context(), sql, args...)
-	Must(t, err)
+	assert.NoError(t, err)
 }
 
 // Select returns the single value of a query.
 func Select[T any](t testing.TB, pool *pgxpool.Pool, sql string, args ...any) (value T) {
 	t.Helper()
-	Must(t, pool.QueryRow(t.Context(), sql, args...).Scan(&value))
+	assert.NoError(t, pool.QueryRow(t.Context(), sql, args...).Scan(&value))
 	return value
-}
-
-// Expect fails the test, without ending it, unless got is want.
-func Expect[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: %v, want %v", what, got, want)
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"redrive/internal/provider"
 	"redrive/internal/testkit/accesstest"
+	"redrive/internal/testkit/assert"
 	"redrive/web/auth"
 )
 
@@ -37,7 +38,7 @@ func (s *Server) Deliver(source string, body []byte) Reply {
 	from, address := s.Config.Sources[source], s.HooksURL+"/hooks/"+source
 	unsigned := provider.Message{Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
 	signed, err := from.Sender.Sign(unsigned, from.Secrets[0], address, time.Now())
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	return s.Do(http.MethodPost, address, signed.Header, signed.Body)
 }
 
@@ -87,14 +88,14 @@ func (s *Server) SignInLink(role string, sources ...string) string {
 func (s *Server) Do(method, address string, header http.Header, body []byte) Reply {
 	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), method, address, bytes.NewReader(body))
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	if header != nil {
 		request.Header = header
 	}
 	response, err := http.DefaultTransport.RoundTrip(request)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	return Reply{Status: response.StatusCode, Header: response.Header, Body: string(text)}
 }

@@ -13,6 +13,7 @@ import (
 
 	"redrive/internal/config"
 	"redrive/internal/server"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 )
 
@@ -81,13 +82,13 @@ func Start(t testing.TB, options Options) *Server {
 	text := fmt.Sprintf("[hooks]\nlisten = %q\n[console]\nlisten = %q\nurl = %q\n%s", hooks.Addr(), console.Addr(), s.ConsoleURL,
 		strings.ReplaceAll(cmp.Or(options.Config, Billing+Fulfilment), "$APP", s.App.URL))
 	cfg, err := config.Parse("redrive.toml", []byte(text))
-	must(t, err)
+	assert.NoError(t, err)
 
 	s.Store, err = server.OpenStore(t.Context(), cfg, server.Environment{DatabaseURL: s.DatabaseURL, Key: cmp.Or(options.Key, pgtest.Key)})
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	assert.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	s.Server, err = server.New(t.Context(), s.Store, server.Options{Only: options.Only, Hooks: hooks, Console: console})
-	must(t, err)
+	assert.NoError(t, err)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
@@ -104,7 +105,7 @@ func Start(t testing.TB, options Options) *Server {
 
 func listen(t testing.TB) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.NoError(t, err)
 	return listener
 }
 
@@ -115,12 +116,5 @@ func Until(t testing.TB, what string, holds func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("servertest: %v", err)
 	}
 }
