@@ -85,8 +85,6 @@ linters:
             - redrive/internal/vault
             - redrive/internal/audit
             - redrive/internal/config
-            - redrive/internal/handler
-            - redrive/internal/inbox
         services:
           list-mode: lax
           files: ["**/internal/review/**", "**/internal/worker/**", "!$test"]
@@ -102,18 +100,56 @@ linters:
             - redrive/internal/access
             - redrive/internal/handler
             - redrive/internal/inbox
-        internal:
-          files: ["**/internal/**", "!**/internal/server/**", "!**/internal/demo/**", "!**/internal/testkit/**", "!$test"]
-          deny:
-            - { pkg: redrive/internal/server, desc: the server wires the other packages together }
-            - { pkg: redrive/internal/demo, desc: the demo is built on the product }
+        edges:
+          list-mode: lax
+          files: ["**/internal/alerts/**", "**/internal/client/**", "**/internal/probe/**", "!$test"]
+          deny: *layers
+          allow:
+            - redrive/internal/fault
+            - redrive/internal/postgres
+            - redrive/internal/provider
+            - redrive/internal/redact
+            - redrive/internal/vault
+            - redrive/internal/audit
+            - redrive/internal/config
+            - redrive/internal/access
+            - redrive/internal/inbox
+            - redrive/internal/review
         web:
+          list-mode: lax
           files: ["**/web/**", "!$test"]
           deny:
+            - { pkg: redrive/, desc: "web imports only from the layers below its own, and meets workers only in rows" }
             - { pkg: github.com/jackc/pgx, desc: no SQL in web }
             - { pkg: database/sql, desc: no SQL in web }
-            - { pkg: redrive/internal/worker, desc: pages and workers meet only in rows }
-            - { pkg: redrive/internal/server, desc: the server wires web together }
+          allow:
+            - redrive/internal/fault
+            - redrive/internal/postgres
+            - redrive/internal/provider
+            - redrive/internal/redact
+            - redrive/internal/vault
+            - redrive/internal/audit
+            - redrive/internal/config
+            - redrive/internal/access
+            - redrive/internal/inbox
+            - redrive/internal/review
+            - redrive/web/auth
+            - redrive/web/views
+            - redrive/static
+        unplaced:
+          files:
+            - "**/internal/**"
+            - "**/migrations/**"
+            - "**/static/**"
+            - "!**/internal/{fault,provider,redact,postgres,vault,audit,config,access,handler,inbox,review,worker}/**"
+            - "!**/internal/{alerts,client,probe,server,demo,testkit}/**"
+            - "!**/bench/**"
+            - "!$test"
+          deny:
+            - { pkg: redrive/, desc: "give the package a layer, here and in docs/architecture.md" }
+        server:
+          files: ["**/internal/server/**", "!$test"]
+          deny:
             - { pkg: redrive/internal/demo, desc: the demo is built on the product }
         production:
           files: ["$all", "!$test", "!**/internal/testkit/**", "!**/e2e/**", "!**/bench/*.go"]
