@@ -11,6 +11,7 @@ import (
 	"redrive/internal/fault"
 	"redrive/internal/inbox"
 	"redrive/internal/review"
+	"redrive/internal/testkit/assert"
 )
 
 func TestPreviewSplitsByRisk(t *testing.T) {
@@ -149,4 +150,20 @@ func TestPreviewFindsStaleEventsOnIndependentRoutes(t *testing.T) {
 		shares = append(shares, fmt.Sprintf("%s/%s/%d", s.Risk, s.Effect, s.Count))
 	}
 	d.same("shares", shares, []string{"external/Ships goods/3", "local//1", "stale/Ships goods/1"})
+}
+
+func TestPreviewLeavesOutAnUnknownOutcomeThatACausesSamplesMiss(t *testing.T) {
+	s := newScene(t)
+	for i := range 5 {
+		s.receive("billing", fmt.Sprint("evt_", i), "checkout.session.completed", fmt.Sprint("cs_", i))
+		result := refused
+		if i == 0 {
+			result.Outcome = inbox.OutcomeUnknown
+		}
+		s.work("fulfilment", result)
+	}
+	cause := s.causes(s.operator, review.CauseFilter{})[0]
+	b := assert.Must(s.PreviewBatch(t.Context(), s.operator, review.BatchRequest{Action: audit.Replay, Filter: review.Filter{Cause: cause.ID}}))
+	assert.Equal(t, "events to run", b.Total, 4)
+	assert.Equal(t, "the gravest risk", fmt.Sprint(b.Risks[0].Risk, " ", b.Risks[0].Count, b.Risks[0].LeftOut), "unknown 1 true")
 }
