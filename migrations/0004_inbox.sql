@@ -217,16 +217,18 @@ language sql stable
 return case when measure not in ('received', 'succeeded', 'failure', 'delay_ms', 'seen') then measure::redrive.status end;
 -- +goose StatementEnd
 
+-- The one or two terms of each row of counts, for a reader that sums them its own way.
+create view redrive.count_parts as
+select kind, status, cause, n from redrive.folded_counts
+union all
+select t.kind, redrive.measured_status(t.measure), t.cause, sum(t.amount)::bigint
+from redrive.unfolded_tallies, unnest(kinds, measures, causes, amounts) as t (kind, measure, cause, amount)
+where redrive.measured_status(t.measure) is not null
+group by t.kind, t.measure, t.cause;
+
 -- Exact counts of events. Each row names one run of queue_stream or settled_stream.
 create view redrive.counts as
-select kind, status, cause, sum(n)::bigint as n
-from (
-    select kind, status, cause, n from redrive.folded_counts
-    union all
-    select t.kind, redrive.measured_status(t.measure), t.cause, t.amount
-    from redrive.unfolded_tallies, unnest(kinds, measures, causes, amounts) as t (kind, measure, cause, amount)
-) parts
-where status is not null
+select kind, status, cause, sum(n)::bigint as n from redrive.count_parts
 group by kind, status, cause
 having sum(n) <> 0;
 

@@ -25,8 +25,10 @@ func (s *Service) Cause(ctx context.Context, p *access.Principal, id int64) (Cau
 			return d, err
 		}
 		runs = byCause(runs)[id]
-		var ids []int64
-		r.askNewest(runs, Filter{}, newest(eventsPerCause), &ids)
+		ids, err := r.newest(ctx, runs, Filter{}, newest(eventsPerCause))
+		if err != nil {
+			return d, err
+		}
 		causes, _, err := r.causes(ctx, p, []int64{id}, runs)
 		if err != nil {
 			return d, err

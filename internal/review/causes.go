@@ -57,11 +57,11 @@ func (s *Service) Causes(ctx context.Context, p *access.Principal, f CauseFilter
 // OpenCauses counts the causes that need a person.
 func (s *Service) OpenCauses(ctx context.Context, p *access.Principal) (int, error) {
 	return view(ctx, s, p, func(ctx context.Context, r *reading) (int, error) {
-		runs, err := r.runs(ctx)
+		totals, err := r.totals(ctx)
 		if err != nil {
 			return 0, err
 		}
-		causes, _, err := r.causes(ctx, p, causesOf(runs), runs)
+		causes, _, err := r.causes(ctx, p, causesOf(totals), totals)
 		return len(where(causes, Cause.needsPerson)), err
 	})
 }

@@ -20,14 +20,13 @@ func (s *Service) Delays(ctx context.Context, p *access.Principal) (DelayList, e
 		if err != nil {
 			return DelayList{}, err
 		}
-		var waits []wait
-		r.askWaits(runs, &waits)
 		summaries := map[int64]string{}
 		var id int64
 		var summary string
 		r.ask(`select id, summary from redrive.causes where id = any(@ids::bigint[])`,
 			pgx.NamedArgs{"ids": causesOf(where(runs, isPending))}, []any{&id, &summary}, func() { summaries[id] = summary })
-		if err := r.send(ctx); err != nil {
+		waits, err := r.waits(ctx, runs)
+		if err != nil {
 			return DelayList{}, err
 		}
 		states := countStates(runs)
@@ -41,12 +40,17 @@ func (s *Service) Delays(ctx context.Context, p *access.Principal) (DelayList, e
 	})
 }
 
-// wait is a pending run and the event in it that was received first.
-type wait struct {
-	run
+// waiter is a pending event.
+type waiter struct {
 	oldest int64
 	since  time.Time
 	dueAt  *time.Time
+}
+
+// wait is a pending run and the event that was received first: in it, or in its whole backlog.
+type wait struct {
+	run
+	waiter
 }
 
 var oldestOfRunsSQL = `
@@ -54,14 +58,29 @@ var oldestOfRunsSQL = `
 	from ` + givenRuns + ` cross join lateral (
 		select event, since, due_at from redrive.queue where ` + oldestOfRun + `) q`
 
-func (r *reading) askWaits(runs []run, waits *[]wait) {
+// waits returns a wait for each pending run, after sending whatever else is queued.
+func (r *reading) waits(ctx context.Context, runs []run) ([]wait, error) {
 	runs = where(runs, isPending)
+	skimmed, err := r.skimOldest(ctx, runs)
+	if err != nil {
+		return nil, err
+	}
+	waits := make([]wait, 0, len(runs))
+	var unknown []run
+	for _, n := range runs {
+		if first, found := skimmed[backlog{n.line, n.status}]; found {
+			waits = append(waits, wait{n, first})
+		} else {
+			unknown = append(unknown, n)
+		}
+	}
 	var place int
-	var w wait
-	r.ask(oldestOfRunsSQL, runArgs(runs), []any{&place, &w.oldest, &w.since, &w.dueAt}, func() {
-		w.run = runs[place-1]
-		*waits = append(*waits, w)
+	var w waiter
+	r.ask(oldestOfRunsSQL, runArgs(unknown), []any{&place, &w.oldest, &w.since, &w.dueAt}, func() {
+		waits = append(waits, wait{unknown[place-1], w})
 	})
+	err = r.send(ctx)
+	return waits, err
 }
 
 func (r *reading) delays(waits []wait, summaries map[int64]string) []Delay {

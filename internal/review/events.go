@@ -14,8 +14,8 @@ import (
 // Summary counts the events in every state.
 func (s *Service) Summary(ctx context.Context, p *access.Principal) (Summary, error) {
 	return view(ctx, s, p, func(ctx context.Context, r *reading) (Summary, error) {
-		runs, err := r.runs(ctx)
-		return Summary{States: countStates(runs)}, err
+		totals, err := r.totals(ctx)
+		return Summary{States: countStates(totals)}, err
 	})
 }
 
@@ -134,14 +134,17 @@ func (r *reading) page(ctx context.Context, all []run, f Filter, order Order, fr
 	for at := from; at.rank <= lastRank && len(ids) <= limit; at = (place{at.rank + 1, math.MaxInt64}) {
 		runs := where(matching, func(n run) bool { return order.rank(n.status) == at.rank })
 		w, had := window{before: at.before, limit: limit + 1 - len(ids)}, len(ids)
+		var found []int64
 		if r.scope.All && f.Query == "" && len(runs) == len(all) {
-			r.askIDs(allEventsSQL, w.args(f), &ids)
+			r.askIDs(allEventsSQL, w.args(f), &found)
+			err = r.send(ctx)
 		} else {
-			r.askNewest(runs, f, w, &ids)
+			found, err = r.newest(ctx, runs, f, w)
 		}
-		if err := r.send(ctx); err != nil {
+		if err != nil {
 			return nil, nil, err
 		}
+		ids = append(ids, found...)
 		if kept := min(len(ids), limit); kept > had {
 			last = place{at.rank, ids[kept-1]}
 		}
@@ -175,9 +178,7 @@ func (s *Service) NewSince(ctx context.Context, p *access.Principal, f Filter, m
 				return news, nil
 			}
 		}
-		var ids []int64
-		r.askNewest(runs, f, window{from: from, before: math.MaxInt64, limit: mostNews}, &ids)
-		err = r.send(ctx)
+		ids, err := r.newest(ctx, runs, f, window{from: from, before: math.MaxInt64, limit: mostNews})
 		return News{Count: max(news.Count, int64(len(ids))), AtLeast: len(ids) == mostNews}, err
 	})
 }

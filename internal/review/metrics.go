@@ -56,9 +56,8 @@ func gauges(ctx context.Context, r *reading) (metrics []prometheus.Metric, err e
 	if err != nil {
 		return nil, err
 	}
-	var waits []wait
-	r.askWaits(runs, &waits)
-	if err := r.send(ctx); err != nil {
+	waits, err := r.waits(ctx, runs)
+	if err != nil {
 		return nil, err
 	}
 	set := func(gauge *prometheus.Desc, value float64, labels ...string) {

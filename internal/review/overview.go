@@ -29,8 +29,10 @@ func (s *Service) Overview(ctx context.Context, p *access.Principal, period Peri
 			return o, err
 		}
 		sources := r.sources(runs)
-		var waits []wait
-		r.askWaits(runs, &waits)
+		waits, err := r.waits(ctx, runs)
+		if err != nil {
+			return o, err
+		}
 		reconciliations := r.askReconciliations(sources)
 		charted, recent := r.askActivity(layout), r.askActivity(trendLayout)
 		causes, waiting, err := r.causes(ctx, p, causesOf(runs), runs)

@@ -117,7 +117,7 @@ type line struct{ source, route string }
 func (l line) String() string { return inbox.Line(l.source, l.route) }
 
 func where[T any](items []T, keep func(T) bool) []T {
-	kept := []T{}
+	kept := make([]T, 0, len(items))
 	for _, item := range items {
 		if keep(item) {
 			kept = append(kept, item)

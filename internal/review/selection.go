@@ -28,6 +28,7 @@ const (
 		with ordinality as r (kind, status, cause, place)`
 	inRun       = `kind > 0 and kind = r.kind and status = r.status` // the stream indexes are partial
 	oldestOfRun = inRun + ` and cause between r.cause and r.cause order by cause, event limit 1`
+	inRunSets   = `status::text = any(@sel_statuses::text[]) and cause = any(@sel_causes::bigint[]) and kind = any(@sel_kinds::int[])`
 )
 
 // inBothTables runs a query on whichever of queue and settled holds the run r.
@@ -85,8 +86,7 @@ func withLookup(hash string) string {
 }
 
 func inGivenRuns(id string) string {
-	return `(select kind = any(@sel_kinds::int[]) and status::text = any(@sel_statuses::text[]) and cause = any(@sel_causes::bigint[])
-		from ` + stateOf(id, `kind, status, cause`, `kind, status, cause`) + ` state)`
+	return `(select ` + inRunSets + ` from ` + stateOf(id, `kind, status, cause`, `kind, status, cause`) + ` state)`
 }
 
 func inGivenSources(id string) string {
@@ -165,16 +165,22 @@ func merged(sets ...pgx.NamedArgs) pgx.NamedArgs {
 	return all
 }
 
-// askNewest finds the newest events of some runs that match the filter's query and times.
-func (r *reading) askNewest(runs []run, f Filter, w window, ids *[]int64) {
-	if len(runs) == 0 {
-		return
+// newest finds the newest events of a filter's runs that match its query and times, after sending whatever else is queued.
+func (r *reading) newest(ctx context.Context, runs []run, f Filter, w window) (ids []int64, err error) {
+	if f.Query == "" && len(runs) > w.limit {
+		if ids, whole, err := r.skimNewest(ctx, runs, f, w); whole || err != nil {
+			return ids, err
+		}
 	}
-	if f.Query != "" {
-		r.askIDs(searchSQL+newestFirst, merged(w.args(f), runSetArgs(runs), r.termArgs(f.Query)), ids)
-	} else {
-		r.askIDs(mergeRunsSQL, merged(w.args(f), runArgs(runs)), ids)
+	switch {
+	case len(runs) == 0:
+	case f.Query != "":
+		r.askIDs(searchSQL+newestFirst, merged(w.args(f), runSetArgs(runs), r.termArgs(f.Query)), &ids)
+	default:
+		r.askIDs(mergeRunsSQL, merged(w.args(f), runArgs(runs)), &ids)
 	}
+	err = r.send(ctx)
+	return ids, err
 }
 
 func (r *reading) askIDs(sql string, args pgx.NamedArgs, ids *[]int64) {
