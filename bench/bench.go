@@ -64,6 +64,14 @@ func newBench(ctx context.Context, o options) (b *bench, err error) {
 	return b, nil
 }
 
+// warmUp spares whoever goes first the first touch of the server's buffers and the making of its WAL files.
+func (b *bench) warmUp(ctx context.Context) error {
+	return b.postgres.Admin.Run(ctx, `drop table if exists ballast`, `create table ballast (filler text)`,
+		`alter table ballast alter filler set storage plain`,
+		fmt.Sprintf(`insert into ballast select repeat('x', 8000) from generate_series(1, %d)`, min(b.scaled(200_000), 200_000)),
+		`drop table ballast`, `checkpoint`)
+}
+
 func (b *bench) close(ctx context.Context) {
 	for _, name := range b.scratch {
 		if err := b.postgres.Drop(ctx, name); err != nil {

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,107 +10,124 @@ import (
 	"redrive/internal/testkit/bulk"
 )
 
-// consoleRequests are the reads of the pages and the API. Each word after a $ is filled in from the database.
-func consoleRequests() (requests []string) {
+// consoleReads are the reads of the pages and the API. Each word after a $ is filled in from the database.
+func consoleReads() (requests []string) {
 	for filter := range strings.FieldsSeq(`limit=50 state=failed state=pending state=done state=conflict status=held_order
 		source=marketplace route=ledger type=invoice.type_59 type=no.such_type source=marketplace&route=ledger
 		state=failed&route=fulfilment&type=checkout.type_0 cause=5 to=$PAST from=$PAST&state=failed to=$PAST&state=failed
-		q=$EVENT q=$OBJECT q=nothing`) {
+		q=$EVENT q=$OBJECT q=nothing cursor=$CURSOR state=failed&cursor=$CURSOR`) {
 		requests = append(requests, "GET /events?"+filter, "GET /api/v1/events?"+filter)
 	}
-	for path := range strings.FieldsSeq(`/ /?period=week /delays /rejections /review /review/5 /lookup /me /batches /batches/new /audit /audit/access
-		/erasure /events/$ID /events/$ID/replay /events/$ID/escalate /routes/ledger/pause /metrics`) {
+	for path := range strings.FieldsSeq(`/ /?period=week /delays /rejections /review /review/5 /lookup /me /batches /batches/new /batches/$BATCH
+		/audit /audit/access /erasure /events/$ID /events/$ID/replay /events/$ID/escalate /routes/ledger/pause /metrics`) {
 		requests = append(requests, "GET "+path)
 	}
 	for path := range strings.FieldsSeq(`me summary overview overview?period=week delays rejections filters causes causes/5 events/$ID
-		batches audit audit?event=$ID audit?actor=nobody audit/status audit/holders`) {
+		batches batches/$BATCH batches/$BATCH/items audit audit?event=$ID audit?actor=nobody audit/status audit/holders`) {
 		requests = append(requests, "GET /api/v1/"+path)
 	}
 	return append(requests, "POST /lookup value="+bulk.Email(7), `POST /api/v1/lookup {"value":"`+bulk.Email(7)+`"}`, `POST /api/v1/lookup {"value":"nobody@example.com"}`)
 }
 
+// consoleActions each take the same events in turn as $EACH. Only the last one moves them for good.
+func consoleActions() (requests []string) {
+	for _, action := range []string{"reveal", "dismiss", "restore", "replay"} {
+		requests = append(requests, "POST /api/v1/events/$EACH/"+action+` {"reason":"benchmark"}`)
+	}
+	return append([]string{`POST /api/v1/events/$EACH/notes {"text":"benchmark"}`}, requests...)
+}
+
 var riverUIFilters = strings.Fields(`state=completed state=discarded state=retryable state=completed&kinds=type_7
 	state=completed&kinds=nothing state=completed&queues=nothing state=completed&priorities=4 state=completed&tags=nothing`)
+
+const (
+	warmUps        = 8 // prepare and plan the statements
+	actionsTimed   = 100
+	fewestPerRound = 50
+	timePerRound   = 150 * time.Millisecond // a quick read gets more samples, because one hiccup weighs more in it
+)
 
 func (b *bench) console(ctx context.Context) error {
 	slowestFilter, err := b.timeRiverUI(ctx)
 	if err != nil || !b.includes(redrive) {
 		return err
 	}
-	small, large := history(10_000), history(b.scaled(10_000_000))
-	before, err := b.timeConsole(ctx, small)
+	large, err := b.openDesk(ctx, history(b.scaled(10_000_000)), b.keptHistory)
 	if err != nil {
 		return err
 	}
-	after, err := b.timeConsole(ctx, large)
+	defer large.close()
+	small, err := b.openDesk(ctx, history(10_000), b.freshHistory)
 	if err != nil {
 		return err
 	}
-	table := b.section("Console", "The p95 in ms. The counts by state were checked against the tables at both sizes.",
-		"Request", report.Count(small.Events)+" events", report.Count(large.Events)+" events", "Ratio")
-	requests, slowest, steepest := consoleRequests(), 0, 0
-	for i, request := range requests {
-		table.Add("`"+request+"`", report.Number(before[i]), report.Number(after[i]), report.Number(after[i]/before[i])+"×")
-		if after[i] > after[slowest] {
-			slowest = i
-		}
-		if after[i]/before[i] > after[steepest]/before[steepest] {
-			steepest = i
-		}
+	defer small.close()
+	if err := b.timeDesks(ctx, small, large); err != nil {
+		return err
 	}
-	at := "p95 ms at " + report.Count(large.Events) + " events, "
-	b.judge(at+"worst growth: `"+requests[steepest]+"`", after[steepest], "at 10,000", before[steepest], atMost(2))
-	b.judge(at+"slowest: `"+requests[slowest]+"`", after[slowest], "river-ui's slowest filter", slowestFilter, atMost(0.1))
+	b.peakMB = max(b.peakMB, small.PeakMB(), large.PeakMB())
+	b.reportConsole(small, large, slowestFilter)
 	return nil
 }
 
-func (b *bench) timeConsole(ctx context.Context, shape bulk.Shape) (p95s []float64, err error) {
-	db, err := b.keptHistory(ctx, shape)
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
-	console, err := b.startRedrive(ctx, db, bulk.Config, "console")
-	if err != nil {
-		return nil, err
-	}
-	defer console.Stop()
-	viewer, err := b.signIn(ctx, console)
-	if err != nil {
-		return nil, err
-	}
-	failed, err := db.Int(ctx, `select max(event) from redrive.settled where status = 'failed'`)
-	if err != nil {
-		return nil, err
-	}
-	values := strings.NewReplacer("$ID", fmt.Sprint(failed), "$EVENT", bulk.EventID(shape.Events/2), "$OBJECT", bulk.ObjectID(shape.Events/3),
-		"$PAST", time.Now().AddDate(0, 0, -15).UTC().Format(time.RFC3339))
-	for _, request := range consoleRequests() {
-		p95, err := viewer.p95(ctx, values.Replace(request), 20*b.rounds)
-		if err != nil {
-			return nil, err
+// timeDesks alternates between the desks request by request, and spreads each read's samples
+// over the rounds, so that whatever else the machine does falls on both alike.
+func (b *bench) timeDesks(ctx context.Context, desks ...*desk) error {
+	sample := func(request string, more func(taken int) bool) error {
+		for taken := 0; more(taken); taken++ {
+			for _, d := range desks {
+				if err := d.time(ctx, request); err != nil {
+					return err
+				}
+			}
 		}
-		p95s = append(p95s, p95)
+		return nil
 	}
-	b.peakMB = max(b.peakMB, console.PeakMB())
+	for range b.rounds {
+		for _, request := range consoleReads() {
+			started := time.Now()
+			if err := sample(request, func(taken int) bool {
+				return taken < fewestPerRound || time.Since(started) < timePerRound
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	for _, request := range consoleActions() {
+		if err := sample(request, func(taken int) bool { return taken < warmUps+actionsTimed }); err != nil {
+			return err
+		}
+	}
+	for _, d := range desks {
+		if err := d.checkCounts(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-	var summary struct{ States map[string]int }
-	if err := viewer.ask(ctx, "GET /api/v1/summary", &summary); err != nil {
-		return nil, err
-	}
-	if summary.States["failed"] != shape.Failed || summary.States["pending"] != shape.Pending {
-		return nil, fmt.Errorf("wrong result: the summary of %+v is %v", shape, summary.States)
-	}
-	for state, n := range summary.States {
-		count := `select count(*) from redrive.settled where status = '` + state + `'`
-		if state == "pending" {
-			count = `select count(*) from redrive.queue`
+func (b *bench) reportConsole(small, large *desk, slowestFilter float64) {
+	p95 := func(d *desk, request string) float64 { return warmPercentile(d.waits[request], 95) }
+	growth := func(request string) float64 { return p95(large, request) / p95(small, request) }
+	events := report.Count(large.shape.Events) + " events"
+	table := b.section("Console", "In ms. The two sizes took turns, and their counts by state were checked against the tables.",
+		"Request", "Samples", "p95, "+report.Count(small.shape.Events)+" events", "p95, "+events, "Ratio", "Median, small", "Median, large")
+	requests := slices.Concat(consoleReads(), consoleActions())
+	slowest, steepest := requests[0], requests[0]
+	for _, request := range requests {
+		n := report.Number
+		table.Add("`"+request+"`", report.Count(len(large.waits[request])-warmUps), n(p95(small, request)), n(p95(large, request)), n(growth(request))+"×",
+			n(warmPercentile(small.waits[request], 50)), n(warmPercentile(large.waits[request], 50)))
+		if p95(large, request) > p95(large, slowest) {
+			slowest = request
 		}
-		if err := db.Expect(ctx, n, count); err != nil {
-			return nil, err
+		if growth(request) > growth(steepest) {
+			steepest = request
 		}
 	}
-	return p95s, nil
+	at := "p95 ms at " + events + ", "
+	b.judge(at+"worst growth: `"+steepest+"`", p95(large, steepest), "at 10,000", p95(small, steepest), atMost(2))
+	b.judge(at+"slowest: `"+slowest+"`", p95(large, slowest), "river-ui's slowest filter", slowestFilter, atMost(0.1))
 }
 
 func (b *bench) timeRiverUI(ctx context.Context) (slowest float64, err error) {
@@ -126,26 +143,20 @@ func (b *bench) timeRiverUI(ctx context.Context) (slowest float64, err error) {
 	table := b.section("River UI", "At "+report.Count(b.scaled(1_000_000))+" jobs without payloads.", "Filter", "p95 ms")
 	viewer := visitor{base: "http://" + ui.console}
 	for _, filter := range riverUIFilters {
-		p95, err := viewer.p95(ctx, "GET /api/jobs?limit=50&"+filter, 20)
-		if err != nil {
-			return 0, err
+		waits := make([]time.Duration, warmUps+fewestPerRound)
+		for i := range waits {
+			if waits[i], err = viewer.time(ctx, "GET /api/jobs?limit=50&"+filter); err != nil {
+				return 0, err
+			}
 		}
+		p95 := warmPercentile(waits, 95)
 		table.Add("`"+filter+"`", report.Number(p95))
 		slowest = max(slowest, p95)
 	}
 	return slowest, nil
 }
 
-// p95 is in milliseconds, once the statements are prepared and planned.
-func (v *visitor) p95(ctx context.Context, request string, samples int) (float64, error) {
-	const warmUp = 8
-	var waits []time.Duration
-	for range warmUp + samples {
-		started := time.Now()
-		if err := v.ask(ctx, request, nil); err != nil {
-			return 0, err
-		}
-		waits = append(waits, time.Since(started))
-	}
-	return report.Milliseconds(report.Percentile(waits[warmUp:], 95)), nil
+// warmPercentile is in milliseconds.
+func warmPercentile(waits []time.Duration, percentile float64) float64 {
+	return report.Milliseconds(report.Percentile(waits[warmUps:], percentile))
 }

@@ -37,7 +37,10 @@ func (b *bench) ingestSingly(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	peer := fasterPeer(got)
+	peer := handWritten
+	if p50 := got[river].p50; p50 > 0 && (got[peer].p50 == 0 || p50 < got[peer].p50) {
+		peer = river
+	}
 	b.judge("One connection, median ms", got[redrive].p50, peer, got[peer].p50, atMost(1.25))
 	return nil
 }

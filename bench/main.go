@@ -33,6 +33,8 @@ var scenarios = []scenario{
 	{"console", "pages, filters and API calls at 10,000 and 10 million events", true, (*bench).console},
 	{"memory", "64 senders of 25 MB bodies", true, (*bench).memory},
 	{"wide", "start-up, previews, exports, the audit trail and the CLI at two sizes", true, (*bench).wide},
+	{"refetch", "reconciliation and refetch at two sizes", true, (*bench).refetch},
+	{"retention", "removing expired events at two sizes", true, (*bench).retention},
 	{"senders", "receiving from each provider", true, (*bench).senders},
 	{"soak", "ingest, workers and console together", false, (*bench).soakPlainly},
 	{"soak-snapshot", "the same with an old snapshot held open", false, (*bench).soakWithSnapshot},
@@ -111,6 +113,9 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer b.close(context.WithoutCancel(ctx))
+	if err := b.warmUp(ctx); err != nil {
+		return err
+	}
 
 	var failures []error
 	for _, s := range scenarios {

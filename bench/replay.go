@@ -32,14 +32,11 @@ func (b *bench) replay(ctx context.Context) error {
 // replayBatch times a previewed batch from its start until every event is pending.
 func (b *bench) replayBatch(ctx context.Context) (got result, err error) {
 	n := b.scaled(replayed)
-	db, err := b.newDatabase(ctx, "run", empty)
+	db, err := b.freshHistory(ctx, bulk.Shape{Events: 4 * n, Failed: n})
 	if err != nil {
 		return got, err
 	}
 	defer db.Close()
-	if err := seed(ctx, db, bulk.Shape{Events: 4 * n, Failed: n}); err != nil {
-		return got, err
-	}
 	console, err := b.startRedrive(ctx, db, bulk.Config, "console")
 	if err != nil {
 		return got, err

@@ -48,6 +48,19 @@ func (b *bench) keptHistory(ctx context.Context, shape bulk.Shape) (*rig.Databas
 	return b.kept(ctx, fmt.Sprint("events_", shape.Events), func(db *rig.Database) error { return seed(ctx, db, shape) })
 }
 
+// freshHistory is keptHistory for one use.
+func (b *bench) freshHistory(ctx context.Context, shape bulk.Shape) (*rig.Database, error) {
+	db, err := b.newDatabase(ctx, "run", empty)
+	if err != nil {
+		return nil, err
+	}
+	if err := seed(ctx, db, shape); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
 func seed(ctx context.Context, db *rig.Database, shape bulk.Shape) error {
 	cfg, err := config.Parse("redrive.toml", []byte(bulk.Config))
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // visitor uses a console's pages and API.
@@ -65,4 +66,10 @@ func (v *visitor) ask(ctx context.Context, line string, into any) error {
 	}
 	_, err = io.Copy(io.Discard, response.Body)
 	return err
+}
+
+func (v *visitor) time(ctx context.Context, line string) (time.Duration, error) {
+	started := time.Now()
+	err := v.ask(ctx, line, nil)
+	return time.Since(started), err
 }

@@ -17,26 +17,31 @@ type step struct {
 	run  func() error
 }
 
-// wide uses each feature once, on a database and on one ten times larger.
+// wide uses each feature that needs no worker.
 func (b *bench) wide(ctx context.Context) error {
+	return b.compareSizes(ctx, "Features", "A tenth of the events have failed.", history(b.scaled(20_000)).Events, b.useFeatures)
+}
+
+// compareSizes reports some uses on a number of events, and on ten times as many.
+func (b *bench) compareSizes(ctx context.Context, title, note string, events int, use func(context.Context, int) ([]featureUse, error)) error {
 	if !b.includes(redrive) {
 		return nil
 	}
-	small := history(b.scaled(20_000))
-	large := history(10 * small.Events)
-	before, err := b.useFeatures(ctx, small)
+	ctx, cancel := context.WithTimeoutCause(ctx, runTimeout, errStuck)
+	defer cancel()
+	before, err := use(ctx, events)
 	if err != nil {
 		return err
 	}
-	after, err := b.useFeatures(ctx, large)
+	after, err := use(ctx, 10*events)
 	if err != nil {
 		return err
 	}
-	table := b.section("Features", "One use each, in ms. A tenth of the events have failed. Memory is the server's peak so far, in MB.",
-		"Feature", report.Count(small.Events)+" events", report.Count(large.Events)+" events", "Ratio", "Memory, small", "Memory, large")
-	for i, use := range before {
+	table := b.section(title, "One use each, in ms. "+note+" Memory is the server's peak so far, in MB.",
+		"Feature", report.Count(events)+" events", report.Count(10*events)+" events", "Ratio", "Memory, small", "Memory, large")
+	for i, small := range before {
 		n := report.Number
-		table.Add(use.name, n(use.ms), n(after[i].ms), n(after[i].ms/use.ms)+"×", n(use.peakMB), n(after[i].peakMB))
+		table.Add(small.name, n(small.ms), n(after[i].ms), n(after[i].ms/small.ms)+"×", n(small.peakMB), n(after[i].peakMB))
 	}
 	return nil
 }
@@ -46,34 +51,34 @@ type featureUse struct {
 	ms, peakMB float64
 }
 
-func (b *bench) useFeatures(ctx context.Context, shape bulk.Shape) (uses []featureUse, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, runTimeout, errStuck)
-	defer cancel()
-	db, err := b.newDatabase(ctx, "run", empty)
+func (b *bench) useFeatures(ctx context.Context, events int) ([]featureUse, error) {
+	db, err := b.freshHistory(ctx, history(events))
 	if err != nil {
 		return nil, err
 	}
 	defer db.Close()
-	if err := seed(ctx, db, shape); err != nil {
-		return nil, err
-	}
 	started := time.Now()
 	console, err := b.startRedrive(ctx, db, bulk.Config, "hooks,console")
 	if err != nil {
 		return nil, err
 	}
 	defer console.Stop()
-	uses = append(uses, featureUse{"Start-up", report.Milliseconds(time.Since(started)), console.PeakMB()})
+	startUp := featureUse{"Start-up", report.Milliseconds(time.Since(started)), console.PeakMB()}
 	operator, err := b.signIn(ctx, console)
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range b.features(ctx, console, operator) {
+	uses, err := timeSteps(console, b.features(ctx, console, operator))
+	return append([]featureUse{startUp}, uses...), err
+}
+
+func timeSteps(server *running, steps []step) (uses []featureUse, err error) {
+	for _, s := range steps {
 		started := time.Now()
 		if err := s.run(); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.name, err)
 		}
-		uses = append(uses, featureUse{s.name, report.Milliseconds(time.Since(started)), console.PeakMB()})
+		uses = append(uses, featureUse{s.name, report.Milliseconds(time.Since(started)), server.PeakMB()})
 	}
 	return uses, nil
 }
@@ -105,18 +110,23 @@ func (b *bench) features(ctx context.Context, console *running, operator *visito
 }
 
 func dismissFailed(ctx context.Context, console *running, operator *visitor) error {
+	if err := runBatch(ctx, console, operator, "dismiss", "failed"); err != nil {
+		return err
+	}
+	return console.db.Expect(ctx, 0, `select count(*) from redrive.counts where status = 'failed'`)
+}
+
+// runBatch applies an action to all the events in a state, at the highest rate.
+func runBatch(ctx context.Context, console *running, operator *visitor, action, state string) error {
 	var batch struct{ ID, State string }
-	if err := operator.ask(ctx, `POST /api/v1/batches {"action":"dismiss","filter":{"state":"failed"}}`, &batch); err != nil {
+	if err := operator.ask(ctx, fmt.Sprintf(`POST /api/v1/batches {"action":%q,"filter":{"state":%q}}`, action, state), &batch); err != nil {
 		return err
 	}
 	if err := operator.ask(ctx, `POST /api/v1/batches/`+batch.ID+`/start {"reason":"benchmark","rate":1000000}`, nil); err != nil {
 		return err
 	}
-	if err := console.Await(ctx, 50*time.Millisecond, func() (bool, error) {
+	return console.Await(ctx, 50*time.Millisecond, func() (bool, error) {
 		err := operator.ask(ctx, "GET /api/v1/batches/"+batch.ID, &batch)
 		return batch.State != "running", err
-	}); err != nil {
-		return err
-	}
-	return console.db.Expect(ctx, 0, `select count(*) from redrive.counts where status = 'failed'`)
+	})
 }
