@@ -90,7 +90,7 @@ func (e *Endpoint) Post(ctx context.Context, call Call) Outcome {
 	if err != nil {
 		return e.unanswered(err, connected.Load())
 	}
-	defer response.Body.Close() //nolint:errcheck // the answer is in hand
+	defer response.Body.Close()
 
 	// The status decides. The body is only read to be shown, or to keep the connection.
 	var body []byte
