@@ -142,7 +142,7 @@ func (b *bench) startPeer(ctx context.Context, name string, db *rig.Database, fl
 }
 
 func (b *bench) launch(ctx context.Context, r *running, command *exec.Cmd) (err error) {
-	if r.Process, err = rig.Start(command, filepath.Join(b.dir, r.name+".log")); err != nil {
+	if r.Process, err = rig.Start(command, filepath.Join(b.dir, r.name+"-"+r.db.Name+".log")); err != nil {
 		return err
 	}
 	if err = r.AwaitReady(ctx, r.console); err != nil {
