@@ -35,6 +35,10 @@ func serve(ctx context.Context, program string) error {
 		return err
 	}
 	config.MaxConns = int32(*connections)
+	if *function != "" {
+		// Left to choose, PostgreSQL plans River's completion query afresh for every job, which costs as much as running it.
+		config.ConnConfig.RuntimeParams["plan_cache_mode"] = "force_generic_plan"
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return err
