@@ -87,15 +87,15 @@ func (*shopify) Parse(m Message) (Event, error) {
 		ObjectID:   shopifyID(cmp.Or(m.Header.Get(shopifyEvents+"Resource-Id"), f.text(shopifyIDs...))),
 		OccurredAt: parseTime(cmp.Or(shopifyHeader(m, "Triggered-At"), f.text("updated_at"))),
 	}
+	if strings.Trim(e.ObjectID, "0123456789") != "" {
+		e.ObjectID = opaque(e.ObjectID) // such as a cart's, which is the token that opens it
+	}
 	if action := m.Header.Get(shopifyEvents + "Action"); action != "" && topic != "" {
 		e.Type = topic + "/" + action
 	}
 	kind := shopifyKind(topic)
 	if item := f.text("inventory_item_id"); kind == "inventory_level" && item != "" {
 		e.ObjectID = item + ":" + f.text("location_id")
-	}
-	if kind == "cart" {
-		e.ObjectID = opaque(e.ObjectID) // a cart's id is the token that opens it
 	}
 	for _, owner := range shopifyOwners {
 		if e.ObjectID == "" {
@@ -142,17 +142,17 @@ func (*shopify) WithEventID(m Message, id string) Message {
 func (*shopify) LookupPaths() []string { return shopifyLookups }
 
 func (*shopify) SafePaths() []string {
-	const leaves = `id:digits admin_graphql_api_id order_id product_id variant_id customer_id location_id inventory_item_id
+	const leaves = `admin_graphql_api_id order_id product_id variant_id customer_id location_id inventory_item_id
 		line_item_id fulfillment_id collection_id checkout_id subscription_contract_id status kind type test
 		financial_status fulfillment_status shipment_status request_status cancel_reason error_code restock_type
 		currency currency_code presentment_currency amount price total_price subtotal_price total_tax total_discounts
 		total_outstanding current_total_price subtotal quantity available inventory_quantity sku
 		created_at updated_at processed_at cancelled_at closed_at completed_at published_at due_at initiated_at`
 	return slices.Concat(
-		strings.Fields(leaves+" order_number number shop_id confirmed customer.id"),
+		strings.Fields(leaves+" id:digits order_number number shop_id confirmed customer.id"),
 		under(`line_items.# variants.# fulfillments.# refunds.# transactions.# refund_line_items.# fulfillment_order
 			original_fulfillment_order order_edit app_subscription app_purchase_one_time product_listing
-			collection_listing scheduled_product_listing`, leaves),
+			collection_listing scheduled_product_listing`, leaves+" id"),
 	)
 }
 
