@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"runtime"
+	"runtime/debug"
 
 	"redrive/internal/server"
 )
@@ -26,10 +28,19 @@ type serveCommand struct {
 // heap, which here is a few megabytes: without a floor it would run hundreds of times a second.
 const heapFloor = 24 << 20
 
+// limitMemory has the collector work harder near a ceiling, where it would otherwise let the heap
+// double: each of the largest bodies in flight is copied several times on its way to PostgreSQL.
+func limitMemory(maxBody int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(400<<20, 16*maxBody))
+	}
+}
+
 func (c serveCommand) Run(ctx context.Context, term *terminal) error {
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	return c.withStore(ctx, func(store *server.Store) error {
 		cfg := store.Config
+		limitMemory(cfg.Hooks.MaxBody)
 		cfg.Hooks.Listen, cfg.Console.Listen = cmp.Or(c.HooksListen, cfg.Hooks.Listen), cmp.Or(c.ConsoleListen, cfg.Console.Listen)
 		slog.SetDefault(server.NewLogger(term.Err, cfg.Scrubber, server.LogOptions{Level: c.LogLevel, JSON: c.LogFormat == "json"}))
 		slog.Info("starting", "version", version(), "config", cfg.Path)
