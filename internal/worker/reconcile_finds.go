@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"redrive/internal/config"
 	"redrive/internal/inbox"
@@ -17,6 +19,7 @@ import (
 const (
 	findsAtOnce     = 100
 	findBytesAtOnce = 8 << 20
+	objectsAtOnce   = 32
 )
 
 // notePage stores a page's missing events together with the position after it.
@@ -104,16 +107,13 @@ func (r *reconciler) takeIn(ctx context.Context, w *window, waiting bool) error 
 		if err != nil || len(finds) == 0 {
 			return err
 		}
+		recovered, err := r.acceptFinds(ctx, w, finds)
+		if err != nil {
+			return fmt.Errorf("taking in missed events: %w", err)
+		}
 		var ids []string
-		recovered := 0
 		for _, f := range finds {
-			stored, err := r.acceptFind(ctx, w, f)
-			if err != nil {
-				return fmt.Errorf("taking in a missed event: %w", err)
-			}
-			if ids = append(ids, f.EventID); stored {
-				recovered++
-			}
+			ids = append(ids, f.EventID)
 		}
 		var batch pgx.Batch
 		batch.Queue(`delete from redrive.reconcile_finds where listing = $1::bigint and event_id = any ($2::text[])`, w.id, ids)
@@ -140,22 +140,62 @@ func (r *reconciler) oldestFinds(ctx context.Context, w *window, waiting bool) (
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[find])
 }
 
-func (r *reconciler) acceptFind(ctx context.Context, w *window, f find) (stored bool, err error) {
+// acceptFinds stores each object's events in turn, and different objects side by side, so that they share commits.
+func (r *reconciler) acceptFinds(ctx context.Context, w *window, finds []find) (recovered int64, err error) {
+	messages, events, ids := make([]provider.Message, len(finds)), make([]provider.Event, len(finds)), make([]string, len(finds))
+	for i, f := range finds {
+		if messages[i], err = r.openFind(ctx, w, f); err != nil {
+			return 0, err
+		}
+		events[i] = r.read(messages[i])
+		ids[i] = events[i].ID
+	}
+	// While a find waited, its webhook may have come, been handled and expired.
+	missing, err := r.missing(ctx, ids)
+	if err != nil {
+		return 0, err
+	}
+	byObject := map[string][]provider.Message{}
+	for i, e := range events {
+		if slices.Contains(missing, e.ID) {
+			byObject[e.ObjectID] = append(byObject[e.ObjectID], messages[i])
+		}
+	}
+	var stored atomic.Int64
+	var group errgroup.Group
+	group.SetLimit(objectsAtOnce)
+	for _, inOrder := range byObject {
+		group.Go(func() error {
+			for _, m := range inOrder {
+				receipt, err := r.accept(ctx, m)
+				if err != nil {
+					return err
+				}
+				if receipt.Disposition == inbox.Stored {
+					stored.Add(1)
+				}
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	return stored.Load(), err
+}
+
+func (r *reconciler) openFind(ctx context.Context, w *window, f find) (provider.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	m, err := r.inbox.OpenSealed(ctx, r.findIdentity(w, f.EventID), f.Sealed)
 	if errors.Is(err, inbox.ErrPayloadUnreadable) {
 		// Its key has been retired. The cursor has not moved, so a fresh window finds it again.
 		_, dropErr := r.pool.Exec(ctx, `delete from redrive.reconcile_windows where id = $1::bigint`, w.id)
-		return false, errors.Join(err, dropErr)
+		err = errors.Join(err, dropErr)
 	}
-	if err != nil {
-		return false, err
-	}
-	// While a find waited, its webhook may have come, been handled and expired.
-	if missing, err := r.missing(ctx, []string{r.read(m).ID}); err != nil || len(missing) == 0 {
-		return false, err
-	}
-	receipt, err := r.inbox.Accept(ctx, inbox.Arrival{Source: r.source, Message: m, Origin: inbox.FromReconciliation})
-	return receipt.Disposition == inbox.Stored, err
+	return m, err
+}
+
+func (r *reconciler) accept(ctx context.Context, m provider.Message) (inbox.Receipt, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	return r.inbox.Accept(ctx, inbox.Arrival{Source: r.source, Message: m, Origin: inbox.FromReconciliation})
 }
