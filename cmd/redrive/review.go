@@ -39,7 +39,7 @@ func (c reviewListCommand) Run(ctx context.Context, term *terminal) error {
 		p.row("CAUSE", "EVENTS", "ESCALATED", "ROUTE", "STATUS", "OWNER", "ASSIGNEE", "LAST SEEN", "SUMMARY")
 		for _, cause := range list.Causes {
 			p.row(cause.ID, review.Number(cause.Total), cause.Escalations, cause.Route, cause.Status, cause.Owner, cause.Assignee,
-				cause.LastAt, cause.Summary+" "+cause.Pattern)
+				cause.LastAt, cause.Summary+" "+cause.Gist())
 		}
 		if list.Omitted > 0 {
 			p.line("There are %d more: narrow the list with --source or --route.", list.Omitted)

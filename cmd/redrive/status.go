@@ -47,6 +47,9 @@ func printVerdict(p printer, v review.Verdict) {
 	if detail := v.Detail.String(); detail != "" {
 		p.line("%s", detail)
 	}
+	for _, also := range v.Also {
+		p.line("Also: %s.", also)
+	}
 }
 
 func describeStates(counts map[inbox.State]int64) string {

@@ -136,10 +136,10 @@ func (r *reading) lookupVerdict(counts map[inbox.State]int64, focus *Event) Verd
 	}
 	switch {
 	case found == 0:
-		return Verdict{ToneNeutral, say("Nothing found"), say("The value must match exactly, so try another address, the customer's id or the order. ",
-			"The provider may also not have sent the event yet.")}
+		return verdictOf(ToneNeutral, say("Nothing found"), say("The value must match exactly, so try another address, the customer's id or the order. ",
+			"The provider may also not have sent the event yet."))
 	case focus == nil && counts[inbox.Done] == 0:
-		return Verdict{ToneNeutral, say("Nothing is waiting, but nothing was run"), say(counted(found, "event was", "events were"), " received and dismissed.")}
+		return verdictOf(ToneNeutral, say("Nothing is waiting, but nothing was run"), say(counted(found, "event was", "events were"), " received and dismissed."))
 	case focus == nil:
 		detail := say(counted(counts[inbox.Done], "event was", "events were"), " handled")
 		if dismissed := counts[inbox.Dismissed]; dismissed > 0 {
@@ -148,7 +148,7 @@ func (r *reading) lookupVerdict(counts map[inbox.State]int64, focus *Event) Verd
 		if found == judged {
 			detail = detail.say(", of the newest ", Number(judged))
 		}
-		return Verdict{ToneGood, say("Nothing is late"), detail.say(".")}
+		return verdictOf(ToneGood, say("Nothing is late"), detail.say("."))
 	}
 	v := Verdict{Tone: ToneWarning}
 	switch count := counts[focus.State]; focus.State {
@@ -160,9 +160,13 @@ func (r *reading) lookupVerdict(counts map[inbox.State]int64, focus *Event) Verd
 		v.Headline = say(counted(count, "event was", "events were"), " stored but not run")
 	}
 	if route := r.route(focus.Source, focus.Route); route != nil && route.Effect != "" {
-		v.Detail = say("What is held up: ", fullStop(route.Effect), " ")
+		v.Detail = say("The step “", strings.TrimSuffix(route.Effect, "."), "” is held up. ")
 	}
-	v.Detail = v.Detail.say("Redrive received ", focus.Type, " at ").at(focus.ReceivedAt).say(" and has it stored. ", focus.Reason)
+	v.Detail = v.Detail.say("The event (", focus.Type, ") arrived at ").at(focus.ReceivedAt).say(" and is safely stored. ")
+	if focus.State == inbox.Failed {
+		v.Detail = v.Detail.say("Why it stopped: ")
+	}
+	v.Detail = v.Detail.say(focus.Reason)
 	if focus.NextAttemptAt != nil && focus.Status != inbox.StatusReady {
 		v.Detail = v.Detail.say(" The next try is at ").at(*focus.NextAttemptAt).say(".")
 	}

@@ -70,7 +70,8 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	ids = append(ids, s.receive("billing", "evt_fresh", "invoice.paid", "in_fresh"))
 	s.work("ledger", refused)
 	o = verdictIs("bad: 4 failed events need a person")
-	mentions(t, o.Verdict.Detail.String(), "Ledger failing since", "1 affected")
+	mentions(t, fmt.Sprint(o.Verdict.Also), "Ledger failing since", "1 affected")
+	mentions(t, o.Verdict.Detail.String(), "The owners are Warehouse and ")
 	for _, id := range ids[1:] {
 		s.command(audit.Dismiss, "billing", id)
 	}

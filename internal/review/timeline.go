@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"redrive/internal/audit"
 	"redrive/internal/config"
@@ -73,7 +74,7 @@ func (d *dossier) timeline() []Moment {
 		if a.Late {
 			title += ", after a newer event"
 		}
-		moments = append(moments, Moment{At: a.StartedAt, Kind: MomentAttempt, Title: title, Text: a.Cause, Attempt: &d.Attempts[i]})
+		moments = append(moments, Moment{At: a.StartedAt, Kind: MomentAttempt, Title: title, Text: beyond(d.row.words(a.Outcome), a.Cause), Attempt: &d.Attempts[i]})
 	}
 	for _, n := range slices.Backward(d.notes) {
 		action := AuditNote
@@ -84,6 +85,14 @@ func (d *dossier) timeline() []Moment {
 	}
 	slices.SortStableFunc(moments[1:], func(a, b Moment) int { return a.At.Compare(b.At) })
 	return moments
+}
+
+// beyond returns what an attempt's cause adds to the words for its outcome.
+func beyond(outcome, cause string) string {
+	if rest, repeats := strings.CutPrefix(cause, Capitalised(outcome)+" ("); repeats {
+		return strings.TrimSuffix(rest, ")")
+	}
+	return cause
 }
 
 func (a Attempt) manner() string {

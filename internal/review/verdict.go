@@ -3,10 +3,15 @@ package review
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"redrive/internal/inbox"
 )
+
+func verdictOf(tone Tone, headline, detail Sentence) Verdict {
+	return Verdict{Tone: tone, Headline: headline, Detail: detail}
+}
 
 // verdict leads with the worst that is true, and mentions the next two after it.
 func (o Overview) verdict(causes []Cause, rejections []Rejection) Verdict {
@@ -16,16 +21,16 @@ func (o Overview) verdict(causes []Cause, rejections []Rejection) Verdict {
 	switch {
 	case len(findings) > 0:
 	case o.events() == 0:
-		return Verdict{ToneNeutral, say("Waiting for the first event"), say("Nothing has been received yet.")}
+		return verdictOf(ToneNeutral, say("Waiting for the first event"), say("Nothing has been received yet."))
 	case o.States[inbox.Pending] > 0:
-		return Verdict{ToneGood, say("Everything is flowing"), say(counted(o.States[inbox.Pending], "event is", "events are"), " in progress, and none needs a person.")}
+		return verdictOf(ToneGood, say("Everything is flowing"), say(counted(o.States[inbox.Pending], "event is", "events are"), " in progress, and none needs a person."))
 	default:
-		return Verdict{ToneGood, say("Everything is flowing"), say("No event is waiting, and none needs a person.")}
+		return verdictOf(ToneGood, say("Everything is flowing"), say("No event is waiting, and none needs a person."))
 	}
 	slices.SortStableFunc(findings, func(a, b Verdict) int { return trueFirst(a.Tone == ToneBad, b.Tone == ToneBad) })
 	worst := findings[0]
 	for _, other := range findings[1:min(len(findings), 3)] {
-		worst.Detail = append(worst.Detail.say(" "), other.Headline...).say(".")
+		worst.Also = append(worst.Also, other.Headline)
 	}
 	return worst
 }
@@ -53,6 +58,25 @@ func naming(routes []string) string {
 	default:
 		return name + " and " + Number(int64(len(routes)-1)) + " other routes"
 	}
+}
+
+// owners names who owns some routes, in the routes' order.
+func owners(routes []RouteHealth) string {
+	const mostNamed = 4
+	var names []string
+	for _, h := range routes {
+		if !slices.Contains(names, h.Owner) {
+			names = append(names, h.Owner)
+		}
+	}
+	if len(names) == 1 {
+		return "The owner is " + fullStop(names[0])
+	}
+	if len(names) > mostNamed {
+		names = append(names[:mostNamed-1], Number(int64(len(names)-mostNamed+1))+" others")
+	}
+	last := len(names) - 1
+	return "The owners are " + strings.Join(names[:last], ", ") + " and " + fullStop(names[last])
 }
 
 // routesThat returns the routes that pass a test, their names and how many events they have pending.
@@ -93,10 +117,10 @@ func (o Overview) failing(causes []Cause) (v Verdict, affected int64) {
 			}
 		}
 	}
-	return Verdict{
+	return verdictOf(
 		tone, say(naming(names), trouble).at(since).say("; ", Number(affected), " affected, all stored"),
-		say(counted(distinct, "cause", "causes"), " in Review. The owner is ", fullStop(routes[0].Owner)),
-	}, affected
+		say(counted(distinct, "cause", "causes"), " in Review. ", owners(routes)),
+	), affected
 }
 
 func (o Overview) unworked() Verdict {
@@ -108,7 +132,7 @@ func (o Overview) unworked() Verdict {
 	if !routes[0].Configured {
 		detail = say("Route ", names[0], " is no longer configured. Put it back, or replay its events to route them afresh.")
 	}
-	return Verdict{ToneBad, say(naming(names), " without a running worker; ", Number(pending), " waiting, all stored"), detail}
+	return verdictOf(ToneBad, say(naming(names), " without a running worker; ", Number(pending), " waiting, all stored"), detail)
 }
 
 // leftFailed reports the failed events that remain once their routes work again.
@@ -119,9 +143,9 @@ func (o Overview) leftFailed() Verdict {
 	}
 	detail := say("All are stored, and Review says why.")
 	if len(routes) > 0 {
-		detail = detail.say(" The owner is ", fullStop(routes[0].Owner))
+		detail = detail.say(" ", owners(routes))
 	}
-	return Verdict{ToneBad, say(counted(o.States[inbox.Failed], "failed event needs", "failed events need"), " a person"), detail}
+	return verdictOf(ToneBad, say(counted(o.States[inbox.Failed], "failed event needs", "failed events need"), " a person"), detail)
 }
 
 // refusing reports a source whose latest requests were all refused, as after a change of secret.
@@ -129,7 +153,7 @@ func (o Overview) refusing(rejections []Rejection) Verdict {
 	const recently = 15 * time.Minute
 	for _, j := range rejections {
 		if o.At.Sub(j.LastAt) < recently && (j.LastReceivedAt == nil || j.LastReceivedAt.Before(j.LastAt)) {
-			return Verdict{ToneWarning, say("Requests to ", j.Source, " are being refused", aside(spaced(j.Reason))), say(j.Fix)}
+			return verdictOf(ToneWarning, say("Requests to ", j.Source, " are being refused", aside(spaced(j.Reason))), say(j.Fix))
 		}
 	}
 	return Verdict{}
@@ -140,11 +164,14 @@ func (o Overview) paused() Verdict {
 	if len(routes) == 0 {
 		return Verdict{}
 	}
-	pause := routes[0].Pause
-	return Verdict{
-		ToneWarning, say(naming(names), " paused since ").at(pause.At).say("; ", Number(pending), " waiting, all stored"),
-		say("Paused by ", cmp.Or(pause.By, "Redrive"), aside(pause.Reason), ". Events are still received, and spend no retries."),
+	pause, which := routes[0].Pause, "Paused"
+	if len(routes) > 1 {
+		which = Capitalised(names[0]) + " was paused"
 	}
+	return verdictOf(
+		ToneWarning, say(naming(names), " paused since ").at(pause.At).say("; ", Number(pending), " waiting, all stored"),
+		say(which, " by ", cmp.Or(pause.By, "Redrive"), aside(pause.Reason), ". Events are still received, and spend no retries."),
+	)
 }
 
 func (o Overview) delayed() Verdict {
@@ -152,10 +179,10 @@ func (o Overview) delayed() Verdict {
 	if len(routes) == 0 {
 		return Verdict{}
 	}
-	return Verdict{
+	return verdictOf(
 		ToneWarning, say(naming(names), " delayed since ").at(*routes[0].WaitingSince).say("; ", Number(pending), " waiting, all stored"),
-		say("Delays says why. The owner is ", fullStop(routes[0].Owner)),
-	}
+		say("The Delays page says why. ", owners(routes)),
+	)
 }
 
 func (o Overview) unrouted() Verdict {
@@ -163,8 +190,8 @@ func (o Overview) unrouted() Verdict {
 	if count == 0 {
 		return Verdict{}
 	}
-	return Verdict{
+	return verdictOf(
 		ToneWarning, say(counted(count, "event", "events"), " stored but not run"),
 		say("They are unsupported or conflict with an earlier event. Review says which."),
-	}
+	)
 }

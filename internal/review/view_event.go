@@ -222,9 +222,10 @@ const (
 
 // Verdict is a page's answer in plain words.
 type Verdict struct {
-	Tone     Tone     `json:"tone"`
-	Headline Sentence `json:"headline"`
-	Detail   Sentence `json:"detail"`
+	Tone     Tone       `json:"tone"`
+	Headline Sentence   `json:"headline"`
+	Detail   Sentence   `json:"detail"`
+	Also     []Sentence `json:"also,omitempty"` // the headlines of lesser troubles
 }
 
 // LookupResult is what Redrive knows about a customer, an order or an id.

@@ -48,7 +48,8 @@ func TestListPutsFailuresFirstAndPagesThroughAll(t *testing.T) {
 	viewer.get("/events").follow("Done").lists("evt_3 evt_2").press("Filter", "q", " in_evt_2 ").lists("evt_2")
 	viewer.get("/events?route=ledger").shows("main", "No event matches")
 	viewer.get("/events?state=broken&q=evt_1").is(http.StatusBadRequest).shows("[role=alert]", "state must be")
-	viewer.get("/events?from=yesterday").is(http.StatusBadRequest).shows("[role=alert]", "2026-03-14")
+	viewer.get("/events?from=yesterday").is(http.StatusBadRequest).shows("[role=alert]", "2026-03-14").
+		shows("main", "Nothing was searched").hides("No event matches")
 }
 
 func TestListCountsWhatIsNewInsteadOfMoving(t *testing.T) {

@@ -26,7 +26,7 @@ func TestSupportLooksUpAndEscalates(t *testing.T) {
 	answer.press("Escalate", "ticket", ticket).shows("[role=status]", "Escalated")
 
 	operator := s.as("operator")
-	cause := operator.get("/review").shows("#causes", "1 customer waiting").follow("422").shows("a[rel=noreferrer]", ticket)
+	cause := operator.get("/review").shows("#causes", "Needs a person", "1 cause", "1 customer waiting").follow("422").shows("a[rel=noreferrer]", ticket)
 	operator.get("/review?assignee=me").shows("main", "Nothing is assigned to you")
 	cause.press("Take it").shows("#standing", "Investigating").press("Add note", "text", "Rolling back").shows(".timeline", "Rolling back")
 	operator.get("/review?assignee=me").shows("#causes", "422", "the-operator")

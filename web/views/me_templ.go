@@ -363,7 +363,7 @@ func preferences(form Form) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = field("zone", "Time zone", "Every time you see, every date filter and every batch uses this zone.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var11), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = field("zone", "Time zone", "All times are shown in this zone, and date filters are read in it.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var11), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -630,9 +630,9 @@ func settleUnknown(b BatchView, count int) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var25 string
-			templ_7745c5c3_Var25, templ_7745c5c3_Err = templ.JoinStringErrs(choose(batchAction(b.Action).callsHandler(), "3. Once you know that none of those left took effect", "Or, if you are sure about all of them"))
+			templ_7745c5c3_Var25, templ_7745c5c3_Err = templ.JoinStringErrs(choose(batchAction(b.Action).callsHandler(), "3. Run the rest, once you know that none of them took effect", "Or, if you are sure about all of them"))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/views/preview.templ`, Line: 137, Col: 168}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/views/preview.templ`, Line: 137, Col: 176}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var25))
 			if templ_7745c5c3_Err != nil {
@@ -773,7 +773,7 @@ func startForm(b review.Batch, typed Form) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if trial {
-				templ_7745c5c3_Err = input(form, "rate", "Events a second, at most", "Empty follows the handler’s pace. Live events go first, and ten failures in a row halt the batch.", templ.Attributes{"inputmode": "decimal", "autocomplete": "off"}).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = input(form, "rate", "Events a second, at most", "Leave it empty to go at the handler’s pace. Live events go first, and ten failures in a row halt the batch.", templ.Attributes{"inputmode": "decimal", "autocomplete": "off"}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
