@@ -59,6 +59,7 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	s.sql(`update redrive.causes set first_at = first_at - interval '90 days'`)
 	o = verdictIs("bad: Fulfilment failing since TIME; 4 affected, all stored")
 	mentions(t, o.Verdict.Headline.String(), s.detail(s.support, ids[0]).ReceivedAt.Format(time.RFC3339))
+	assert.Equal(t, "detail", o.Verdict.Detail.String(), "Review traces this to 1 cause. The owner is Warehouse.")
 	route := o.Routes[0]
 	assert.Equal(t, "route", fmt.Sprintln(route.Name, route.Owner, route.Failed, route.Trend, route.CanPause), "fulfilment Warehouse 4 growing true\n")
 	assert.Equal(t, "what needs a person", fmt.Sprint(o.Causes, o.Needs[0].Failed, len(o.Needs[0].Samples)), "1 4 3")

@@ -119,7 +119,7 @@ func (o Overview) failing(causes []Cause) (v Verdict, affected int64) {
 	}
 	return verdictOf(
 		tone, say(naming(names), trouble).at(since).say("; ", Number(affected), " affected, all stored"),
-		say(counted(distinct, "cause", "causes"), " in Review. ", owners(routes)),
+		say("Review traces this to ", counted(distinct, "cause", "causes"), ". ", owners(routes)),
 	), affected
 }
 
