@@ -121,7 +121,7 @@ func (r *rig) do(action, eventID string) {
 
 func (r *rig) exec(statement string) {
 	r.t.Helper()
-	if _, err := r.Pool.Exec(r.t.Context(), statement); err != nil {
+	if _, err := r.Pool.Exec(r.t.Context(), `set local search_path = public; `+statement); err != nil {
 		r.t.Fatal(err)
 	}
 }
