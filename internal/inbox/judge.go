@@ -159,14 +159,22 @@ func (c *change) judgeRequest(ctx context.Context, cmd Command, s *step) (refusa
 	return "", nil
 }
 
-func judgeRefetch(route *config.Route, m provider.Message, event provider.Event) string {
+// WhyNoRefetch says why no event of a route can be refetched, or is empty.
+func WhyNoRefetch(route *config.Route) string {
 	if route.Ordering == config.History {
-		return "Every transition counts on this route, and the current state would skip some. Replay the event instead."
+		return "Every transition counts on this route, and the current state would skip some."
 	}
-	fetcher, ok := provider.FetcherOf(route.Source.Sender)
-	if !ok {
+	if _, ok := provider.FetcherOf(route.Source.Sender); !ok {
 		return "This source has no provider API to fetch from: that takes an api_key, and a provider that offers one."
 	}
+	return ""
+}
+
+func judgeRefetch(route *config.Route, m provider.Message, event provider.Event) string {
+	if why := WhyNoRefetch(route); why != "" {
+		return why
+	}
+	fetcher, _ := provider.FetcherOf(route.Source.Sender)
 	if err := fetcher.CanFetch(m, event); err != nil {
 		return "The current state cannot be fetched: " + err.Error() + "."
 	}

@@ -101,7 +101,7 @@ func (s *Service) BatchItems(ctx context.Context, p *access.Principal, id int64,
 		var item Item
 		var route, ordinal, last int
 		args := pgx.NamedArgs{"batch": id, "states": states, "routes": len(b.routes), "after": after, "limit": limit + 1}
-		r.ask(itemsSQL, args, []any{&item.Event, &item.State, &item.Why, &route, &ordinal, &item.EventID, &item.Type, &item.ObjectID}, func() {
+		r.ask(itemsSQL, args, []any{&item.Event, &item.State, &item.Why, &route, &ordinal, &item.EventID, &item.Type, &item.ObjectID, &item.OperationKey}, func() {
 			if len(page.Items) == limit {
 				page.NextCursor = new(strconv.Itoa(last))
 				return
@@ -115,7 +115,8 @@ func (s *Service) BatchItems(ctx context.Context, p *access.Principal, id int64,
 }
 
 const itemsSQL = `
-	SELECT i.event, i.state::text, i.why, i.route, i.ordinal, coalesce(e.event_id, ''), coalesce(k.type, ''), coalesce(e.object_id, '')
+	SELECT i.event, i.state::text, i.why, i.route, i.ordinal, coalesce(e.event_id, ''), coalesce(k.type, ''), coalesce(e.object_id, ''),
+		coalesce(e.operation_key, '')
 	FROM (
 		SELECT run.* FROM unnest(@states::text[]) AS s (state), generate_series(0, @routes::int - 1) AS r (route),
 		LATERAL (
@@ -123,7 +124,7 @@ const itemsSQL = `
 			WHERE (batch, state, route) = (@batch::bigint, s.state::redrive.item_state, r.route) AND ordinal > @after::bigint
 			ORDER BY ordinal LIMIT @limit::int) run
 		ORDER BY ordinal LIMIT @limit::int) i
-	LEFT JOIN LATERAL (SELECT event_id, object_id, kind FROM redrive.events WHERE id = i.event LIMIT 1) e ON true
+	LEFT JOIN LATERAL (SELECT event_id, object_id, operation_key, kind FROM redrive.events WHERE id = i.event LIMIT 1) e ON true
 	LEFT JOIN redrive.kinds k ON k.id = e.kind
 	ORDER BY i.ordinal`
 

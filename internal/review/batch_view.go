@@ -185,14 +185,15 @@ type ItemQuery struct {
 
 // Item is one event of a batch. Its identities are empty once retention has removed the event.
 type Item struct {
-	Event    int64     `json:"event,string"`
-	Source   string    `json:"source"`
-	Route    string    `json:"route"`
-	EventID  string    `json:"event_id"`
-	Type     string    `json:"type"`
-	ObjectID string    `json:"object_id"`
-	State    ItemState `json:"state"`
-	Why      string    `json:"why"` // it failed, was skipped or was left out
+	Event        int64     `json:"event,string"`
+	Source       string    `json:"source"`
+	Route        string    `json:"route"`
+	EventID      string    `json:"event_id"`
+	Type         string    `json:"type"`
+	ObjectID     string    `json:"object_id"`
+	OperationKey string    `json:"operation_key"` // masked; empty where the event is its own operation
+	State        ItemState `json:"state"`
+	Why          string    `json:"why"` // it failed, was skipped or was left out
 }
 
 // ItemPage is one page of a batch's items.

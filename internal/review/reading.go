@@ -107,7 +107,7 @@ func (r *reading) routeInfo(source, name string) *RouteInfo {
 	}
 	return &RouteInfo{
 		Name: name, Source: source, Owner: r.owner(source, name), Ordering: route.Ordering,
-		SideEffects: route.SideEffects, Effect: route.Effect, Pause: r.pauses[name],
+		SideEffects: route.SideEffects, Effect: route.Effect, Pause: r.pauses[name], NoRefetch: inbox.WhyNoRefetch(route),
 	}
 }
 

@@ -115,6 +115,7 @@ type RouteInfo struct {
 	SideEffects config.SideEffects `json:"side_effects"`
 	Effect      string             `json:"effect"`
 	Pause       *Pause             `json:"pause"`
+	NoRefetch   string             `json:"no_refetch"` // why none of its events can be refetched, if so
 }
 
 // Pause says who stopped a route.

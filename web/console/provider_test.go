@@ -56,3 +56,9 @@ func TestGoingFurtherBackIsCountedFirst(t *testing.T) {
 	counted.press("Take in 1 event", "reason", "The shop never saw it")
 	operator.get(s.pageOf("evt_lost", "done")).shows("#timeline", "Recovered")
 }
+
+func TestCauseSaysWhyItsEventsCannotBeRefetched(t *testing.T) {
+	s := newSite(t)
+	s.send("billing", "evt_1", "charge.succeeded", `{"id":"ch_1","object":"charge"}`)
+	s.as("operator").get(s.pageOf("evt_1", "failed")).follow("Others with this cause").shows("#refetch-why", "Every transition counts")
+}

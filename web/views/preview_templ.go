@@ -677,7 +677,7 @@ func settleUnknown(b BatchView, count int) templ.Component {
 func itemLines(items []review.Item) string {
 	lines := make([]string, len(items))
 	for i, item := range items {
-		lines[i] = joined("\t", item.EventID, item.ObjectID)
+		lines[i] = joined("\t", item.EventID, item.ObjectID, item.OperationKey)
 	}
 	return strings.Join(lines, "\n")
 }

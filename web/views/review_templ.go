@@ -843,7 +843,7 @@ func causeBadges(c review.Cause) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if c.SucceedingSince != nil {
+		if c.SucceedingSince != nil && (c.Class != inbox.CauseProvider || c.Retrying == 0) {
 			templ_7745c5c3_Err = badge(mark{good, iconDone, "Route succeeding again since " + clock(ctx, *c.SucceedingSince)}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
