@@ -19,6 +19,8 @@ const (
 	largePayloadBytes = 32 << 20
 	turnRest          = 500 * time.Millisecond
 	maxRefusedTurns   = 5
+	// Smaller turns keep the database and the calls busy at the same time, rather than in alternation.
+	maxTurn = 128
 )
 
 // runner works one route. A single loop talks to the queue, in batches; the calls run beside it.
@@ -99,10 +101,10 @@ func (r *runner) run(ctx context.Context) {
 				end(result)
 			}
 		}
-		for len(r.ended) > 0 {
+		for len(r.ended) > 0 && len(results) < maxTurn {
 			end(<-r.ended)
 		}
-		free := r.route.Concurrency - running
+		free := min(r.route.Concurrency-running, maxTurn)
 		if ctx.Err() != nil {
 			free = 0
 		}
