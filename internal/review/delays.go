@@ -53,10 +53,17 @@ type wait struct {
 	waiter
 }
 
+// Every event passes through ready and running, so under an old snapshot the oldest of
+// a short run lies behind a long stretch of dead entries. It is found from the other end.
+const flowing = `(r.status in ('ready', 'running') and r.cause = 0 and r.size <= 200)`
+
 var oldestOfRunsSQL = `
 	select r.place, q.event, q.since, q.due_at
 	from ` + givenRuns + ` cross join lateral (
-		select event, since, due_at from redrive.queue where ` + oldestOfRun + `) q`
+		(select event, since, due_at from redrive.queue where not ` + flowing + ` and ` + oldestOfRun + `)
+		union all
+		(select event, since, due_at from redrive.queue where ` + flowing + ` and ` + inRun + ` and cause between r.cause and r.cause
+		 order by cause desc, event desc offset r.size - 1 limit 1)) q`
 
 // waits returns a wait for each pending run, after sending whatever else is queued.
 func (r *reading) waits(ctx context.Context, runs []run) ([]wait, error) {

@@ -24,8 +24,8 @@ const (
 	idBefore = `least(@sel_before::bigint, redrive.first_event_id(@sel_to::timestamptz))`
 	idFrom   = `greatest(@sel_from_id::bigint, redrive.first_event_id(@sel_from::timestamptz))`
 
-	givenRuns = `unnest(@sel_kinds::int[], @sel_statuses::text[]::redrive.status[], @sel_causes::bigint[])
-		with ordinality as r (kind, status, cause, place)`
+	givenRuns = `unnest(@sel_kinds::int[], @sel_statuses::text[]::redrive.status[], @sel_causes::bigint[], @sel_sizes::bigint[])
+		with ordinality as r (kind, status, cause, size, place)`
 	inRun       = `kind > 0 and kind = r.kind and status = r.status` // the stream indexes are partial
 	oldestOfRun = inRun + ` and cause between r.cause and r.cause order by cause, event limit 1`
 	inRunSets   = `status::text = any(@sel_statuses::text[]) and cause = any(@sel_causes::bigint[]) and kind = any(@sel_kinds::int[])`
@@ -37,10 +37,11 @@ func inBothTables(columns, rest string) string {
 		(select ` + columns + ` from redrive.settled where r.status >= 'done' and ` + rest + `))`
 }
 
-// newestOfRun reads the run r backwards from idBefore.
+// newestOfRun reads the run r backwards from idBefore. It stops at the run's last
+// event, beyond which lie the dead entries that an old snapshot keeps.
 func newestOfRun(limit string) string {
 	return inBothTables(`event`, inRun+` and cause >= r.cause and (cause, event) < (r.cause, (select `+idBefore+`))
-		order by cause desc, event desc limit `+limit)
+		order by cause desc, event desc limit least(r.size, `+limit+`)`)
 }
 
 // A page can draw only on the runs whose newest events are the newest, and the
@@ -48,7 +49,7 @@ func newestOfRun(limit string) string {
 var mergeRunsSQL = `
 	with heads as materialized (
 		select *, row_number() over () - 1 as ahead from (
-			select r.kind, r.status, r.cause from ` + givenRuns + ` cross join lateral ` + newestOfRun(`1`) + ` head
+			select r.kind, r.status, r.cause, r.size from ` + givenRuns + ` cross join lateral ` + newestOfRun(`1`) + ` head
 			where head.event >= (select ` + idFrom + `) order by head.event desc limit @sel_limit::int) best)
 	select e.event from heads r cross join lateral ` + newestOfRun(`@sel_limit::int - r.ahead`) + ` e
 	where e.event >= (select ` + idFrom + `) order by e.event desc limit @sel_limit::int`
@@ -135,7 +136,11 @@ func idTime(t time.Time) *time.Time {
 
 func runArgs(runs []run) pgx.NamedArgs {
 	kinds, statuses, causes := runColumns(runs)
-	return pgx.NamedArgs{"sel_kinds": kinds, "sel_statuses": statuses, "sel_causes": causes}
+	sizes := make([]int64, len(runs))
+	for i, n := range runs {
+		sizes[i] = n.count
+	}
+	return pgx.NamedArgs{"sel_kinds": kinds, "sel_statuses": statuses, "sel_causes": causes, "sel_sizes": sizes}
 }
 
 // runSetArgs gives each column's distinct values, which is enough for the runs of a
