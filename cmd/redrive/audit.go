@@ -15,6 +15,7 @@ func init() {
 
 type auditCommand struct {
 	Verify  auditVerifyCommand  `cmd:"" help:"Check every record, and print the head. Fails at the first bad record."`
+	Status  auditStatusCommand  `cmd:"" help:"Say whether the trail is intact, through the API. Fails if it is not."`
 	List    auditListCommand    `cmd:"" help:"List records, newest first, through the API."`
 	Export  auditExportCommand  `cmd:"" help:"Export records as CSV or JSON Lines, through the API."`
 	Holders auditHoldersCommand `cmd:"" help:"Say who could replay, or use another permission, through the API."`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"redrive/internal/audit"
@@ -19,14 +20,15 @@ func init() {
 }
 
 type batchCommand struct {
-	Preview batchPreviewCommand `cmd:"" help:"Freeze a set of events and show its risks. Nothing runs yet."`
-	Start   batchStartCommand   `cmd:"" aliases:"resume" help:"Start a previewed batch or resume a halted one, and watch it."`
-	Watch   batchWatchCommand   `cmd:"" help:"Follow a batch until it stops. Fails if it halts or any event fails."`
-	Show    batchShowCommand    `cmd:"" help:"Show a batch's risks and progress."`
-	Items   batchItemsCommand   `cmd:"" help:"List a batch's events, and why any failed or were skipped."`
-	List    batchListCommand    `cmd:"" help:"List started batches."`
-	Halt    batchHaltCommand    `cmd:"" help:"Halt a batch, so that it can be resumed."`
-	Cancel  batchCancelCommand  `cmd:"" help:"Stop a batch for good."`
+	Preview        batchPreviewCommand        `cmd:"" help:"Freeze a set of events and show its risks. Nothing runs yet."`
+	IncludeUnknown batchIncludeUnknownCommand `cmd:"" help:"Add to your own preview the events that may already have taken effect."`
+	Start          batchStartCommand          `cmd:"" aliases:"resume" help:"Start a previewed batch or resume a halted one, and watch it."`
+	Watch          batchWatchCommand          `cmd:"" help:"Follow a batch until it stops. Fails if it halts or any event fails."`
+	Show           batchShowCommand           `cmd:"" help:"Show a batch's risks and progress."`
+	Items          batchItemsCommand          `cmd:"" help:"List a batch's events, and why any failed or were skipped."`
+	List           batchListCommand           `cmd:"" help:"List started batches."`
+	Halt           batchHaltCommand           `cmd:"" help:"Halt a batch, so that it can be resumed."`
+	Cancel         batchCancelCommand         `cmd:"" help:"Stop a batch for good."`
 }
 
 type batchPreviewCommand struct {
@@ -73,6 +75,12 @@ type batchArgs struct {
 }
 
 func (a batchArgs) path() string { return fmt.Sprintf("/batches/%d", a.Batch) }
+
+type batchIncludeUnknownCommand struct{ batchArgs }
+
+func (c batchIncludeUnknownCommand) Run(ctx context.Context, term *terminal) error {
+	return ask(ctx, term, c.remoteFlags, client.Request{Path: c.path() + "/include-unknown", Body: struct{}{}}, printBatch)
+}
 
 type batchStartCommand struct {
 	reasonFlag
@@ -157,9 +165,9 @@ type batchItemsCommand struct {
 func (c batchItemsCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: c.path() + "/items", Query: c.paged(query("state", c.State))}
 	return ask(ctx, term, c.remoteFlags, call, func(p printer, page review.ItemPage) {
-		p.row("ID", "EVENT", "TYPE", "STATE", "WHY")
+		p.row("ID", "EVENT", "TYPE", "OBJECT", "OPERATION", "STATE", "WHY")
 		for _, item := range page.Items {
-			p.row(item.Event, item.EventID, item.Type, item.State, item.Why)
+			p.row(item.Event, item.EventID, item.Type, item.ObjectID, item.OperationKey, item.State, item.Why)
 		}
 		p.more(page.NextCursor)
 	})
@@ -210,8 +218,23 @@ func printBatch(p printer, b review.Batch) {
 		}
 		p.row(review.Number(int64(share.Count)), risk, share.Route, share.Effect)
 	}
-	if b.State == review.BatchPreview && b.Total > 0 {
-		p.row()
+	if b.State == review.BatchPreview {
+		printNextSteps(p, b)
+	}
+}
+
+func printNextSteps(p printer, b review.Batch) {
+	p.row()
+	switch {
+	case b.Total > review.TrialSize && (b.Action == audit.Replay || b.Action == audit.Refetch):
 		p.line("Nothing has run. To try ten first: redrive batch start %d --try-first --reason REASON", b.ID)
+	case b.Total > 0:
+		p.line("Nothing has run. To start: redrive batch start %d --reason REASON", b.ID)
+	default:
+		p.line("There is nothing to run.")
+	}
+	if slices.ContainsFunc(b.Risks, func(r review.RiskShare) bool { return r.Risk == review.RiskUnknown && r.LeftOut }) {
+		p.line("Those left out as unknown may have taken effect. To list them: redrive batch items %d --state left_out", b.ID)
+		p.line("To add them, once the application has told you: redrive batch include-unknown %d", b.ID)
 	}
 }

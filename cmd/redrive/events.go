@@ -22,8 +22,9 @@ func init() {
 }
 
 type eventsCommand struct {
-	List eventsListCommand `cmd:"" default:"withargs" help:"List events, newest first."`
-	Show eventsShowCommand `cmd:"" help:"Show an event's state, history and redacted payload."`
+	List    eventsListCommand    `cmd:"" default:"withargs" help:"List events, newest first."`
+	Show    eventsShowCommand    `cmd:"" help:"Show an event's state, history and redacted payload."`
+	Filters eventsFiltersCommand `cmd:"" help:"List the sources, routes and types that events can be filtered by."`
 }
 
 type filterFlags struct {
@@ -46,12 +47,17 @@ func (f filterFlags) filter() review.Filter {
 
 type eventsListCommand struct {
 	filterFlags
+	FailedFirst bool `help:"List failed events first, then pending ones, as the console does."`
 	pageFlags
 	remoteFlags
 }
 
 func (c eventsListCommand) Run(ctx context.Context, term *terminal) error {
-	call := client.Request{Path: "/events", Query: c.paged(query(
+	order := review.NewestFirst
+	if c.FailedFirst {
+		order = review.AttentionFirst
+	}
+	call := client.Request{Path: "/events", Query: c.paged(query("order", string(order),
 		"state", string(c.State), "status", string(c.Status), "source", c.Source, "route", c.Route, "type", c.Type,
 		"cause", strconv.FormatInt(c.Cause, 10), "q", c.Query, "from", c.From.String(), "to", c.To.String()))}
 	return ask(ctx, term, c.remoteFlags, call, func(p printer, list review.EventList) {
@@ -59,6 +65,19 @@ func (c eventsListCommand) Run(ctx context.Context, term *terminal) error {
 			p.line("No events match.")
 		}
 		printEvents(p, list.Events, list.NextCursor)
+		if list.NextCursor != nil && list.Total != nil {
+			p.line("%s events match.", review.Number(*list.Total))
+		}
+	})
+}
+
+type eventsFiltersCommand struct{ remoteFlags }
+
+func (c eventsFiltersCommand) Run(ctx context.Context, term *terminal) error {
+	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/filters"}, func(p printer, options review.FilterOptions) {
+		p.fact("Sources", strings.Join(options.Sources, "\n"))
+		p.fact("Routes", strings.Join(options.Routes, "\n"))
+		p.fact("Types", strings.Join(options.Types, "\n"))
 	})
 }
 
@@ -86,53 +105,6 @@ func (a eventArg) path(ctx context.Context, f apiFlags) (string, error) {
 	return fmt.Sprintf("/events/%d", id), err
 }
 
-type eventsShowCommand struct {
-	eventArg
-	remoteFlags
-}
-
-func (c eventsShowCommand) Run(ctx context.Context, term *terminal) error {
-	path, err := c.path(ctx, c.apiFlags)
-	if err != nil {
-		return err
-	}
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: path}, printEvent)
-}
-
-func printEvent(p printer, e review.EventDetail) {
-	p.fact("Event", fmt.Sprintf("%s (id %d)", e.EventID, e.ID))
-	p.fact("Type", e.Type)
-	p.fact("Source", e.Source)
-	p.fact("Account", e.Account)
-	p.fact("Object", e.ObjectID)
-	p.fact("Operation", e.OperationKey)
-	p.fact("Route", e.Route)
-	if route := e.RouteInfo; route != nil {
-		p.fact("Side effects", route.SideEffects)
-		p.fact("Effect", route.Effect)
-	}
-	p.fact("Owner", e.Owner)
-	p.fact("State", fmt.Sprintf("%s: %s", e.State, e.Reason))
-	p.fact("Next step", e.NextStep)
-	p.fact("Has it happened?", fmt.Sprintf("%s: %s", e.Operation.Happened, e.Operation.Explanation))
-	p.fact("Advice", e.Advice.Why)
-	p.row()
-	for _, m := range e.Timeline {
-		p.row(m.At, m.Title)
-		p.fact("", m.Text)
-		p.fact("", m.Link)
-		if m.Attempt != nil {
-			p.fact("", m.Attempt.Diagnostic)
-		}
-	}
-	p.row()
-	if e.Missing != "" {
-		p.line("%s", e.Missing)
-		return
-	}
-	p.json(e.Document)
-}
-
 type lookupCommand struct {
 	valueArg
 	pageFlags
@@ -147,6 +119,9 @@ func (c lookupCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/lookup", Body: api.LookupRequest{Value: value, Page: api.Page{Cursor: c.Cursor, Limit: c.Limit}}}
 	return ask(ctx, term, c.remoteFlags, call, func(p printer, found review.LookupResult) {
 		printVerdict(p, found.Verdict)
+		if found.Focus != nil {
+			p.line("If the customer is waiting: redrive escalate id:%d --ticket URL", found.Focus.ID)
+		}
 		for _, source := range found.Freshness {
 			p.line("%s: %s", source.Source, source.Status)
 		}

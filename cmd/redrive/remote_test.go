@@ -169,16 +169,22 @@ func TestReconcileAndRefetch(t *testing.T) {
 	t.Setenv("REDRIVE_TOKEN", s.Token("operator"))
 	s.App.Answer(http.StatusServiceUnavailable, "")
 	stripe.AddEvent(servertest.StripeEvent("evt_lost", "invoice.paid", `{"id":"in_1","object":"invoice","status":"open"}`))
+	expectExit(t, 0, "Nobody has asked", "reconcile billing --latest")
+	expectExit(t, 2, "--reason", "reconcile billing")
+	expectExit(t, 2, "can't be used together", "reconcile billing --latest --dry-run")
 	expectExit(t, 0, "Asked for a check", "reconcile billing -r outage --detach")
 	s.Reaches("evt_lost", "failed")
 	servertest.Until(t, "the check has finished", func() bool {
 		return s.API("operator", "GET", "/sources/billing/reconcile", "").Get("state").String() == "finished"
 	})
+	expectExit(t, 0, "by the-operator", "reconcile billing --latest")
+	expectExit(t, 0, "finished", "reconcile billing -r counting --since 1h --dry-run")
 	expectExit(t, 0, `"missing": 0`, "reconcile billing -r again --json")
 
 	s.App.Answer(http.StatusOK, "")
 	stripe.SetObject("", []byte(`{"id":"in_1","object":"invoice","status":"paid"}`))
 	expectExit(t, 0, "is done", "refetch evt_lost -r stale --wait")
+	expectExit(t, 0, "data.object.status: open in the event, paid at the provider", "events show evt_lost")
 	if calls := s.App.Calls(); gjson.GetBytes(calls[len(calls)-1].Body, "data.object.status").String() != "paid" {
 		t.Errorf("the application got %s", calls[len(calls)-1].Body)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"redrive/internal/client"
+	"redrive/internal/config"
 	"redrive/internal/review"
 )
 
@@ -32,19 +34,51 @@ func (c reviewListCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/causes", Query: query("source", c.Source, "route", c.Route,
 		"mine", strconv.FormatBool(c.Mine), "unassigned", strconv.FormatBool(c.Unassigned))}
 	return ask(ctx, term, c.remoteFlags, call, func(p printer, list review.CauseList) {
+		printWaiting(p, list.Waiting)
 		if len(list.Causes) == 0 {
 			p.line("No causes match.")
-			return
 		}
-		p.row("CAUSE", "EVENTS", "ESCALATED", "ROUTE", "STATUS", "OWNER", "ASSIGNEE", "LAST SEEN", "SUMMARY")
-		for _, cause := range list.Causes {
-			p.row(cause.ID, review.Number(cause.Total), cause.Escalations, cause.Route, cause.Status, cause.Owner, cause.Assignee,
-				cause.LastAt, cause.Summary+" "+cause.Gist())
-		}
+		printCauses(p, list.Causes)
 		if list.Omitted > 0 {
 			p.line("There are %d more: narrow the list with --source or --route.", list.Omitted)
 		}
 	})
+}
+
+func printCauses(p printer, causes []review.Cause) {
+	if len(causes) > 0 {
+		p.row("CAUSE", "EVENTS", "ESCALATED", "ROUTE", "SIDE EFFECTS", "STATUS", "OWNER", "ASSIGNEE", "LAST SEEN", "SUMMARY")
+	}
+	for _, cause := range causes {
+		var sideEffects config.SideEffects
+		if cause.RouteInfo != nil {
+			sideEffects = cause.RouteInfo.SideEffects
+		}
+		summary := cause.Summary + " " + cause.Gist()
+		if cause.Unknown {
+			summary = "(may have taken effect) " + summary
+		}
+		p.row(cause.ID, review.Number(cause.Total), cause.Escalations, cause.Route, sideEffects, cause.Status, cause.Owner, cause.Assignee,
+			cause.LastAt, summary)
+	}
+}
+
+// printWaiting lists the escalations of events that are only late, and so have no cause.
+func printWaiting(p printer, escalations []review.Note) {
+	for _, note := range escalations {
+		p.line("A customer is waiting for a late event. %s", describeNote(note))
+	}
+}
+
+func describeNote(note review.Note) string {
+	by := cellText(note.At) + ", " + note.Author
+	if note.Escalation && note.Event != nil {
+		by += " escalated " + note.Event.EventID
+	}
+	if said := strings.TrimSpace(note.Text + " " + note.Ticket); said != "" {
+		return by + ": " + said
+	}
+	return by
 }
 
 type causeArgs struct {
@@ -61,6 +95,10 @@ func (c reviewShowCommand) Run(ctx context.Context, term *terminal) error {
 		p.fact("Cause", cause.Summary)
 		p.fact("Diagnostic", cause.Diagnostic)
 		p.fact("Route", cause.Route)
+		if route := cause.RouteInfo; route != nil {
+			printRoute(p, *route)
+			p.fact("Cannot refetch", route.NoRefetch)
+		}
 		p.fact("Owner", cause.Owner)
 		p.fact("Assignee", cause.Assignee)
 		p.fact("Status", cause.Status)
@@ -71,7 +109,7 @@ func (c reviewShowCommand) Run(ctx context.Context, term *terminal) error {
 		p.fact("Succeeding since", cause.SucceedingSince)
 		p.fact("Next step", cause.NextStep)
 		for _, note := range cause.Notes {
-			p.fact("Note", fmt.Sprintf("%s, %s: %s %s", cellText(note.At), note.Author, note.Text, note.Ticket))
+			p.fact("Note", describeNote(note))
 		}
 		p.row()
 		printEvents(p, cause.Events, nil)

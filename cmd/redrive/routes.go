@@ -43,19 +43,30 @@ func (c resumeCommand) Run(ctx context.Context, term *terminal) error {
 
 type reconcileCommand struct {
 	Source string `arg:"" help:"The source's name."`
-	reasonFlag
-	Since  moment `placeholder:"TIME" help:"Go back to this time or UTC day. Takes a --dry-run with the same time first."`
-	DryRun bool   `help:"Only count what is missing."`
-	Detach bool   `help:"Return at once, without waiting for the result."`
+	Reason string `xor:"ask" short:"r" placeholder:"TEXT" help:"Why, for the audit trail."`
+	Latest bool   `xor:"ask,since,dry-run,detach" help:"Ask for nothing, and show how the latest request went."`
+	Since  moment `xor:"since" placeholder:"TIME" help:"Go back to this time or UTC day. Takes a --dry-run with the same time first."`
+	DryRun bool   `xor:"dry-run" help:"Only count what is missing."`
+	Detach bool   `xor:"detach" help:"Return at once, without waiting for the result."`
 	remoteFlags
 }
 
+func (c reconcileCommand) Validate() error {
+	if c.Reason == "" && !c.Latest {
+		return errors.New("missing flags: --reason=TEXT, or --latest")
+	}
+	return nil
+}
+
 func (c reconcileCommand) Run(ctx context.Context, term *terminal) error {
+	path := "/sources/" + url.PathEscape(c.Source) + "/reconcile"
+	if c.Latest {
+		return ask(ctx, term, c.remoteFlags, client.Request{Path: path}, printReconcileRun)
+	}
 	request := review.ReconcileRequest{Reason: c.Reason, DryRun: c.DryRun}
 	if !c.Since.at.IsZero() {
 		request.Since = &c.Since.at
 	}
-	path := "/sources/" + url.PathEscape(c.Source) + "/reconcile"
 	call := client.Request{Path: path, Body: request}
 	if c.Detach {
 		return ask(ctx, term, c.remoteFlags, call, func(p printer, asked review.ReconcileRequested) {
@@ -76,7 +87,7 @@ func (c reconcileCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return fmt.Errorf("stopped waiting, but the request stands: %w", err)
 	}
-	if err := c.print(term, latest, func(p printer) { printReconcileRun(p, latest.Value) }); err != nil {
+	if err := c.print(term, latest, func(p printer) { printReconcileRun(p, &latest.Value) }); err != nil {
 		return err
 	}
 	if latest.Value.State == review.ReconcileFailed {
@@ -85,16 +96,23 @@ func (c reconcileCommand) Run(ctx context.Context, term *terminal) error {
 	return nil
 }
 
-func printReconcileRun(p printer, run review.ReconcileRun) {
+func printReconcileRun(p printer, run *review.ReconcileRun) {
+	if run == nil {
+		p.line("Nobody has asked for a check. `redrive status` shows how far the scheduled ones have come.")
+		return
+	}
+	p.fact("Asked for", cellText(run.At)+" by "+run.By)
+	p.fact("Back to", run.Since)
+	p.fact("State", run.State)
 	p.fact("Listed", run.Listed)
 	p.fact("Missing", run.Missing)
 	p.fact("Note", run.Note)
 	p.fact("Problem", run.Problem)
 	switch {
-	case run.Missing == 0:
+	case run.Missing == 0 || run.State != review.ReconcileFinished:
 	case !run.DryRun:
 		p.line("The missing events have been taken in.")
 	case run.Since != nil:
-		p.line("To take them in, run this again with --since %s and without --dry-run.", moment{*run.Since})
+		p.line("To take them in, ask again with --since %s and without --dry-run.", moment{*run.Since})
 	}
 }

@@ -16,28 +16,43 @@ func init() {
 	register[rejectionsCommand](groupEvents, "rejections", "List refused requests, with the likely fix.")
 }
 
-type statusCommand struct{ remoteFlags }
+type statusCommand struct {
+	Period string `placeholder:"PERIOD" help:"How far back rejections, and the charts in --json, go: hour (the default), day or week."`
+	remoteFlags
+}
 
 func (c statusCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/overview"}, func(p printer, o review.Overview) {
+	call := client.Request{Path: "/overview", Query: query("period", c.Period)}
+	return ask(ctx, term, c.remoteFlags, call, func(p printer, o review.Overview) {
 		printVerdict(p, o.Verdict)
 		for _, warning := range o.Warnings {
 			p.line("Warning: %s %s", warning.Problem, warning.Fix)
 		}
 		p.line("Events: %s.", describeStates(o.States))
+		for _, step := range o.Setup {
+			if !step.Done {
+				p.fact("To do: "+step.Title, step.Hint)
+			}
+		}
+		printWaiting(p, o.Waiting)
+		if len(o.Needs) > 0 {
+			p.row()
+			p.line("Causes that need a person: %d.", o.Causes)
+			printCauses(p, o.Needs)
+		}
 		p.row()
-		p.row("ROUTE", "PENDING", "FAILED", "DONE", "WAITING SINCE", "OWNER", "PAUSED")
+		p.row("ROUTE", "PENDING", "FAILED", "DONE", "WAITING SINCE", "BACKLOG", "OWNER", "PAUSED")
 		for _, r := range o.Routes {
 			var paused string
 			if r.Pause != nil {
 				paused = "by " + r.Pause.By + ": " + r.Pause.Reason
 			}
-			p.row(r.Name, r.Pending, r.Failed, r.Done, r.WaitingSince, r.Owner, paused)
+			p.row(r.Name, review.Number(r.Pending), review.Number(r.Failed), review.Number(r.Done), r.WaitingSince, r.Trend, r.Owner, paused)
 		}
 		p.row()
-		p.row("SOURCE", "LAST RECEIVED", "REJECTIONS", "RECONCILIATION")
+		p.row("SOURCE", "LAST RECEIVED", "REJECTIONS", "OWNER", "RECONCILIATION")
 		for _, s := range o.Sources {
-			p.row(s.Name, s.LastReceivedAt, s.Rejections, s.Reconciliation.Status)
+			p.row(s.Name, s.LastReceivedAt, s.Rejections, s.Owner, s.Reconciliation.Status)
 		}
 	})
 }
@@ -73,6 +88,9 @@ func printDelays(p printer, list review.DelayList) {
 	for _, delay := range list.Delays {
 		p.line("%s", delay.Sentence)
 	}
+	if list.Failed > 0 {
+		p.line("Failed, and not tried again until a person acts: %s. See `redrive review`.", review.Number(list.Failed))
+	}
 }
 
 type rejectionsCommand struct {
@@ -87,9 +105,9 @@ func (c rejectionsCommand) Run(ctx context.Context, term *terminal) error {
 			p.line("Nothing was refused in the last %s.", list.Period)
 			return
 		}
-		p.row("SOURCE", "COUNT", "LAST", "REASON", "LIKELY FIX")
+		p.row("SOURCE", "COUNT", "LAST", "OWNER", "REASON", "LIKELY FIX")
 		for _, r := range list.Rejections {
-			p.row(r.Source, r.Count, r.LastAt, r.Reason, r.Fix)
+			p.row(r.Source, r.Count, r.LastAt, r.Owner, r.Reason, r.Fix)
 		}
 	})
 }

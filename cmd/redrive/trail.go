@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"strconv"
 
 	"redrive/internal/access"
 	"redrive/internal/client"
 	"redrive/internal/review"
+	"redrive/web/api"
 )
 
 type auditFilterFlags struct {
@@ -26,21 +28,60 @@ func (f auditFilterFlags) query() url.Values {
 		"batch", f.Batch, "source", f.Source, "denied", strconv.FormatBool(f.Denied), "external", strconv.FormatBool(f.External))
 }
 
+type auditStatusCommand struct {
+	Verify     bool   `help:"Have every record read again, not only the new ones."`
+	ExpectHead string `placeholder:"SEQ:HASH" help:"A head kept elsewhere, which the trail must still pass through. Implies --verify."`
+	remoteFlags
+}
+
+func (c auditStatusCommand) Run(ctx context.Context, term *terminal) error {
+	call := client.Request{Path: "/audit/status"}
+	if c.Verify || c.ExpectHead != "" {
+		call = client.Request{Path: "/audit/verify", Body: api.VerifyRequest{ExpectHead: c.ExpectHead}}
+	}
+	answer, err := fetch[review.AuditStatus](ctx, c.apiFlags, call)
+	if err != nil {
+		return err
+	}
+	status := answer.Value
+	err = c.print(term, answer, func(p printer) {
+		if status.Intact {
+			p.line("The audit trail is intact, as far as it has been read.")
+		}
+		p.fact("Head", status.Head)
+		p.fact("Records not read yet", status.Unchecked)
+		if !status.FullAt.IsZero() {
+			p.fact("Last read in full", status.FullAt)
+		}
+	})
+	if err == nil && status.Problem != nil {
+		err = fmt.Errorf("the audit trail fails verification. %w", status.Problem)
+	}
+	return err
+}
+
 type auditListCommand struct {
 	auditFilterFlags
+	Fold bool `help:"Show a batch as one line, as the console does."`
 	pageFlags
 	remoteFlags
 }
 
 func (c auditListCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/audit", Query: c.paged(c.query())}, func(p printer, page review.AuditPage) {
-		p.row("SEQ", "AT", "ACTOR", "ACTION", "EVENT", "SIDE EFFECTS", "OUTCOME", "REASON")
+	values := c.paged(c.query())
+	values.Set("fold", strconv.FormatBool(c.Fold))
+	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/audit", Query: values}, func(p printer, page review.AuditPage) {
+		p.row("SEQ", "AT", "ACTOR", "ACTION", "EVENT", "BATCH", "SIDE EFFECTS", "OUTCOME", "REASON")
 		for _, r := range page.Records {
 			outcome := r.Outcome
 			if !r.Allowed {
 				outcome = "denied"
 			}
-			p.row(r.Seq, r.At, r.Actor, r.Action, r.EventID, r.SideEffects, outcome, r.Reason)
+			var batch string
+			if r.Batch != 0 {
+				batch = strconv.FormatInt(r.Batch, 10)
+			}
+			p.row(r.Seq, r.At, r.Actor, r.Action, r.EventID, batch, r.SideEffects, outcome, r.Reason)
 		}
 		p.more(page.NextCursor)
 	})

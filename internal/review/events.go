@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"redrive/internal/access"
+	"redrive/internal/fault"
 	"redrive/internal/inbox"
 )
 
@@ -116,6 +117,9 @@ func pair(text string) (first, second int64, ok bool) {
 }
 
 func (p Paging) start() (place, int, error) {
+	if p.Order != NewestFirst && p.Order != AttentionFirst {
+		return place{}, 0, fault.New(fault.Invalid, "The order must be %s, or left out for newest first.", AttentionFirst)
+	}
 	limit, err := p.limit()
 	if err != nil || p.Cursor == "" {
 		return place{before: math.MaxInt64}, limit, err

@@ -55,7 +55,7 @@ type EventList struct {
 	// States counts the filter without its state and status, for tabs. It is absent with q, from or to.
 	States map[inbox.State]int64 `json:"states,omitempty"`
 	// Mark is what NewSince counts from.
-	Mark string `json:"mark"`
+	Mark string `json:"-"`
 	// Options and Cause help a page to show the filter.
 	Options FilterOptions `json:"-"`
 	Cause   string        `json:"-"` // the summary of the filter's cause

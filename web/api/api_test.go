@@ -24,6 +24,8 @@ func TestInputIsCheckedAndExplained(t *testing.T) {
 		{"GET /events?stat=failed", "", 400, "takes: state, status"},
 		{"GET /events?state=failed&state=done", "", 400, "only once"},
 		{"GET /events?state=broken", "", 400, "must be pending"},
+		{"GET /events?order=attention", "", 200, "evt_1"},
+		{"GET /events?order=oldest", "", 400, "must be attention"},
 		{"GET /events?limit=ten", "", 400, "whole number"},
 		{"GET /events?from=yesterday", "", 400, "RFC 3339"},
 		{"GET /events?cursor=nonsense", "", 400, "cursor"},

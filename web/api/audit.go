@@ -52,12 +52,12 @@ func (v v1) exportAudit(ctx context.Context, c call, in auditExportQuery) (revie
 	return v.review.ExportAudit(ctx, c.who, in.query(), cmp.Or(in.Format, "jsonl"))
 }
 
-// verifyRequest may name a head that was kept elsewhere, to catch a cut tail.
-type verifyRequest struct {
+// VerifyRequest may name a head that was kept elsewhere, to catch a cut tail.
+type VerifyRequest struct {
 	ExpectHead string `json:"expect_head"`
 }
 
-func (v v1) verifyAudit(ctx context.Context, c call, in verifyRequest) (review.AuditStatus, error) {
+func (v v1) verifyAudit(ctx context.Context, c call, in VerifyRequest) (review.AuditStatus, error) {
 	return v.review.VerifyAudit(ctx, c.who, in.ExpectHead)
 }
 

@@ -15,7 +15,7 @@ func askLookup(v *visit) error {
 
 // lookUp answers the POST itself: a redirect would need the value in a URL.
 func lookUp(v *visit) error {
-	result, err := v.review.Lookup(v.ctx, v.who, v.form.Get("value"), review.Paging{Cursor: v.form.Get("cursor"), Order: review.AttentionFirst})
+	result, err := v.review.Lookup(v.ctx, v.who, v.form.Get("value"), review.Paging{Cursor: v.form.Get("cursor")})
 	if v.refused(err) {
 		return askLookup(v)
 	}
