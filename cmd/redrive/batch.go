@@ -35,6 +35,7 @@ type batchPreviewCommand struct {
 	Action string `arg:"" enum:"replay,refetch,dismiss,mark-done" help:"replay, refetch, dismiss or mark-done."`
 	filterFlags
 	IDs            *string `name:"ids" placeholder:"FILE" help:"Only the event ids, object ids or operation keys in this file (- for standard input)."`
+	UnknownOf      int64   `placeholder:"BATCH" help:"Match --ids only against the events that this batch left out as unknown."`
 	IncludeUnknown bool    `help:"Include events that may already have taken effect."`
 	remoteFlags
 }
@@ -45,7 +46,8 @@ func (c batchPreviewCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/batches", Body: review.BatchRequest{
-		Action: audit.Action(strings.ReplaceAll(c.Action, "-", "_")), Filter: c.filter(), List: list, IncludeUnknown: c.IncludeUnknown,
+		Action: audit.Action(strings.ReplaceAll(c.Action, "-", "_")), Filter: c.filter(), List: list,
+		UnknownOf: c.UnknownOf, IncludeUnknown: c.IncludeUnknown,
 	}}, printBatch)
 }
 
@@ -216,7 +218,7 @@ func printBatch(p printer, b review.Batch) {
 		if share.LeftOut {
 			risk += " (left out)"
 		}
-		p.row(review.Number(int64(share.Count)), risk, share.Route, share.Effect)
+		p.row(review.Number(int64(share.Count)), risk, share.Route, cmp.Or(share.Why, share.Effect))
 	}
 	if b.State == review.BatchPreview {
 		printNextSteps(p, b)

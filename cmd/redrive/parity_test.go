@@ -2,12 +2,14 @@ package main
 
 import (
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/servertest"
 	"redrive/web/console"
 )
@@ -54,6 +56,8 @@ func TestUnknownOutcomesAreSettledFromTheCommandLine(t *testing.T) {
 	batch := gjson.Get(expectExit(t, 0, `"total": 0`, "batch preview replay --json --cause "+cause), "id").String()
 	expectExit(t, 0, "redrive batch include-unknown "+batch, "batch show "+batch)
 	expectExit(t, 0, "in_evt_lost", "batch items "+batch+" --state left_out")
+	assert.NoError(t, os.WriteFile("shipped.txt", []byte("in_evt_lost"), 0o600))
+	expectExit(t, 0, "among the unknown outcomes of batch "+batch, "batch preview mark-done --ids shipped.txt --unknown-of "+batch)
 	expectExit(t, 0, "To start: redrive batch start "+batch, "batch include-unknown "+batch)
 	expectExit(t, 0, "1 succeeded", "batch start "+batch+" -r unshipped")
 
@@ -88,7 +92,7 @@ func TestAnEventIsShownWithItsRelatives(t *testing.T) {
 
 	s.Deliver("billing", servertest.StripeEvent("evt_0", "invoice.paid", `{"id":"in_other","object":"invoice"}`))
 	conflict := s.API("operator", "GET", "/events?state=conflict", "").Get("events.0.id").String()
-	expectExit(t, 0, `"in_evt_0" in the original, "in_other" here`, "events show id:"+conflict)
+	expectExit(t, 0, "in_evt_0 in the original, in_other here", "events show id:"+conflict)
 }
 
 func TestAnAuditorNeedsOnlyAToken(t *testing.T) {

@@ -30,6 +30,9 @@ type chosenEvents struct {
 }
 
 func (s *Service) chooseEvents(ctx context.Context, tx pgx.Tx, scope access.Scope, filter Filter, req BatchRequest) (chosenEvents, error) {
+	if req.UnknownOf != 0 && req.Events == nil && req.List == "" {
+		return chosenEvents{}, errNoneChosen
+	}
 	// A list that is given but empty must not fall back to everything that the filter matches.
 	if req.Events == nil && req.List == "" {
 		sql, args, err := s.selectAll(ctx, tx, scope, filter)
@@ -50,9 +53,15 @@ func (s *Service) chooseEvents(ctx context.Context, tx pgx.Tx, scope access.Scop
 		lines, words = pastedLines(strings.Join(req.Events, "\n")), ", ticked one by one"
 	}
 	if len(lines) == 0 {
-		return chosenEvents{}, fault.New(fault.Invalid, "No events were chosen. Tick some, or paste their ids or operation keys.")
+		return chosenEvents{}, errNoneChosen
 	}
 	search := termSearch{service: s, tx: tx, scope: scope, filter: filter}
+	if req.UnknownOf != 0 {
+		if err := search.keepToUnknownOf(ctx, req.UnknownOf); err != nil {
+			return chosenEvents{}, err
+		}
+		words += fmt.Sprintf(", among the unknown outcomes of batch %d", req.UnknownOf)
+	}
 	// A key may hold spaces or commas, so a line is taken apart only if it matches nothing as it stands.
 	missing, err := search.find(ctx, lines)
 	if err == nil {
@@ -80,6 +89,8 @@ func (s *Service) reportMissing(terms []string) BatchNotFound {
 	}
 	return report
 }
+
+var errNoneChosen = fault.New(fault.Invalid, "No events were chosen. Tick some, or paste their ids or operation keys.")
 
 var errListTooLong = fault.New(fault.Invalid, "A pasted list can hold at most %s ids or keys, in %d MB. Use a filter, or several batches.",
 	Number(MaxBatchTerms), MaxBatchList>>20)
@@ -120,7 +131,27 @@ type termSearch struct {
 	tx      pgx.Tx
 	scope   access.Scope
 	filter  Filter
+	among   map[int64]bool // nil for any event
 	events  []int64
+}
+
+// keepToUnknownOf narrows the search, because an object's id also names its other events, about which nobody was asked.
+func (t *termSearch) keepToUnknownOf(ctx context.Context, batch int64) error {
+	b, err := loadBatch(ctx, t.tx, batch, noLock)
+	if err != nil {
+		return err
+	}
+	if b == nil || !slices.ContainsFunc(b.Sources, t.scope.Has) {
+		return errNoBatch
+	}
+	t.among = map[int64]bool{}
+	var event int64
+	rows, _ := t.tx.Query(ctx, `SELECT event FROM redrive.batch_items WHERE batch = $1::bigint AND state = 'left_out' AND why = $2::text`, batch, whyUnknown)
+	_, err = pgx.ForEachRow(rows, []any{&event}, func() error {
+		t.among[event] = true
+		return nil
+	})
+	return err
 }
 
 // find returns the terms that name no such event.
@@ -148,6 +179,9 @@ func (t *termSearch) find(ctx context.Context, terms []string) ([]string, error)
 	r := run{kind: &kind{}}
 	var at time.Time
 	_, err := pgx.ForEachRow(rows, []any{&n, &event, &r.source, &r.route, &r.eventType, &r.status, &r.cause, &at}, func() error {
+		if t.among != nil && !t.among[event] {
+			return nil
+		}
 		if t.scope.Has(r.source) && t.filter.matches(r) && !at.Before(t.filter.From) && (t.filter.To.IsZero() || at.Before(t.filter.To)) {
 			found[n], t.events = true, append(t.events, event)
 		}

@@ -15,6 +15,7 @@ import (
 	"redrive/internal/audit"
 	"redrive/internal/config"
 	"redrive/internal/fault"
+	"redrive/internal/inbox"
 	"redrive/internal/postgres"
 )
 
@@ -27,7 +28,7 @@ const (
 
 var errBatchTooLarge = fault.New(fault.Invalid, "A batch can hold at most %s events. Narrow the filter, for example by time.", Number(MaxBatchEvents))
 
-var risksGravestFirst = []Risk{RiskUnknown, RiskExternal, RiskIdempotent, RiskLocal, RiskStale, RiskAlreadyApplied, RiskNoRoute, RiskPayloadGone}
+var risksGravestFirst = []Risk{RiskUnknown, RiskExternal, RiskIdempotent, RiskLocal, RiskStale, RiskAlreadyApplied, RiskNoRoute, RiskNoRefetch, RiskPayloadGone}
 
 // PreviewBatch freezes a set of events, each at its present revision, and splits it by risk. Nothing runs yet.
 func (s *Service) PreviewBatch(ctx context.Context, p *access.Principal, req BatchRequest) (Batch, error) {
@@ -106,6 +107,7 @@ const freezeSQL = `
 	WITH rated AS MATERIALIZED (
 		SELECT e.id, e.revision, e.at, m.route, CASE
 			WHEN @runs_handler::boolean AND (SELECT true FROM redrive.payloads WHERE event = e.id) IS NULL THEN 'payload_gone'
+			WHEN (@why_no_refetch::text[])[m.route + 1] <> '' THEN 'no_refetch'
 			WHEN e.effect = 'unknown' THEN 'unknown'
 			WHEN e.effect = 'yes' OR e.operation IS NOT NULL AND (
 				SELECT state = 'applied' FROM redrive.operations o
@@ -133,6 +135,7 @@ const freezeSQL = `
 			route, row_number() OVER (ORDER BY at, id), revision, why
 		FROM rated, LATERAL (SELECT CASE
 			WHEN risk = 'payload_gone' THEN @why_gone::text
+			WHEN risk = 'no_refetch' THEN (@why_no_refetch::text[])[route + 1]
 			WHEN risk = 'unknown' AND NOT @include_unknown::boolean THEN @why_unknown::text
 			ELSE '' END AS why) exclusion
 	)
@@ -143,9 +146,11 @@ func (s *Service) freeze(ctx context.Context, tx pgx.Tx, b *storedBatch, scope a
 	if err != nil {
 		return err
 	}
+	whyNoRefetch := s.whyNoRefetch(b)
 	args := pgx.NamedArgs{
 		"batch": b.ID, "most": MaxBatchEvents + 1, "route_of_kind": routeOfKind, "runs_handler": runsHandler(b.Action),
 		"include_unknown": b.IncludeUnknown, "why_gone": whyPayloadGone, "why_unknown": whyUnknown, "related": mostRelated,
+		"why_no_refetch": whyNoRefetch,
 	}
 	rows, _ := tx.Query(ctx, fmt.Sprintf(freezeSQL, set.sql), merged(args, set.args))
 	var index, count int
@@ -153,9 +158,13 @@ func (s *Service) freeze(ctx context.Context, tx pgx.Tx, b *storedBatch, scope a
 	_, err = pgx.ForEachRow(rows, []any{&index, &risk, &count}, func() error {
 		route := b.routes[index]
 		b.Sources = append(b.Sources, route.Source)
-		b.Risks = append(b.Risks, RiskShare{
+		share := RiskShare{
 			Risk: cmp.Or(risk, route.risk()), Source: route.Source, Route: route.Name, SideEffects: route.SideEffects, Effect: route.Effect, Count: count,
-		})
+		}
+		if risk == RiskNoRefetch {
+			share.Why = whyNoRefetch[index]
+		}
+		b.Risks = append(b.Risks, share)
 		return nil
 	})
 	if err != nil {
@@ -171,12 +180,24 @@ func (s *Service) freeze(ctx context.Context, tx pgx.Tx, b *storedBatch, scope a
 	return nil
 }
 
+// whyNoRefetch says for each of a refetch's routes why none of its events can run, if so.
+func (s *Service) whyNoRefetch(b *storedBatch) []string {
+	why := make([]string, len(b.routes))
+	for i, planned := range b.routes {
+		if route := s.route(planned.Source, planned.Name); b.Action == audit.Refetch && route != nil && !planned.Guessed {
+			why[i] = inbox.WhyNoRefetch(route)
+		}
+	}
+	return why
+}
+
 // total adds up the shares of a preview.
 func (b *storedBatch) total() {
 	b.Total, b.LeftOut = 0, 0
 	for i := range b.Risks {
 		share := &b.Risks[i]
-		if share.LeftOut = share.Risk == RiskPayloadGone || share.Risk == RiskUnknown && !b.IncludeUnknown; share.LeftOut {
+		share.LeftOut = share.Risk == RiskPayloadGone || share.Risk == RiskNoRefetch || share.Risk == RiskUnknown && !b.IncludeUnknown
+		if share.LeftOut {
 			b.LeftOut += share.Count
 		} else {
 			b.Total += share.Count

@@ -167,3 +167,29 @@ func TestPreviewLeavesOutAnUnknownOutcomeThatACausesSamplesMiss(t *testing.T) {
 	assert.Equal(t, "events to run", b.Total, 4)
 	assert.Equal(t, "the gravest risk", fmt.Sprint(b.Risks[0].Risk, " ", b.Risks[0].Count, b.Risks[0].LeftOut), "unknown 1 true")
 }
+
+func TestARefetchLeavesOutRoutesThatCannotBeRefetched(t *testing.T) {
+	d, _ := failedDesk(t, []delivery{{id: "evt_ship"}, {id: "evt_history", eventType: "charge.succeeded"}, {id: "evt_no_api", source: "shop"}})
+	b := d.preview(review.BatchRequest{Action: audit.Refetch, Filter: replayFailed.Filter, IncludeUnknown: true})
+	var shares []string
+	for _, s := range b.Risks {
+		shares = append(shares, fmt.Sprintf("%s/%s/%.15s", s.Risk, s.Route, s.Why))
+	}
+	d.same("shares", shares, []string{"external/ship/", "no_refetch/ledger/Every transitio", "no_refetch/mail/This source has"})
+	d.same("to run", []any{b.Total, b.LeftOut, eventIDsOf(d.items(b, review.ItemWaiting))}, []any{1, 2, "[evt_ship]"})
+	d.same("a replay", d.preview(replayFailed).Total, 3)
+}
+
+func TestSettlingByObjectSparesTheObjectsOtherEvents(t *testing.T) {
+	d := newDesk(t)
+	d.process(delivery{id: "evt_refused", object: "in_1"})
+	d.answerWith(http.StatusInternalServerError)
+	d.process(delivery{id: "evt_unknown", object: "in_1", second: 60})
+
+	settle := review.BatchRequest{Action: audit.MarkDone, List: "in_1\nevt_refused", UnknownOf: d.preview(replayFailed).ID, IncludeUnknown: true}
+	b := d.preview(settle)
+	d.same("chosen, and not found", []any{eventIDsOf(d.items(b, "")), b.NotFound.Terms}, []any{"[evt_unknown]", "[evt_refused]"})
+	d.refused(errorOf(d.PreviewBatch(d.ctx, d.as("operator", "shop"), settle)), fault.NotFound)
+	settle.List = ""
+	d.refused(errorOf(d.PreviewBatch(d.ctx, d.operator, settle)), fault.Invalid)
+}

@@ -211,14 +211,19 @@ func TestPausedRouteAndHeldEventsDoNotClogABatch(t *testing.T) {
 
 func TestProviderOutageDoesNotClogARefetch(t *testing.T) {
 	events := numbered(30, delivery{id: "evt"})
-	d, _ := failedDesk(t, events, numbered(2, delivery{id: "evt_mail", source: "shop", second: 100}))
+	d, ids := failedDesk(t, events, numbered(2, delivery{id: "evt_order", eventType: "order.paid", second: 100}))
 	for _, e := range events {
 		d.stripe.SetObject("", fmt.Appendf(nil, `{"id":"in_%s","object":"invoice"}`, e.id))
 	}
 	d.stripe.SetDown(true)
 	d.work()
 	d.feed()
-	b := d.start(d.preview(review.BatchRequest{Action: audit.Refetch}), review.BatchStart{})
+	b := d.preview(review.BatchRequest{Action: audit.Refetch})
+	// Their being skipped shows that the batch got past the events that wait.
+	for _, id := range ids[len(events):] {
+		d.act(id, audit.Dismiss)
+	}
+	b = d.start(b, review.BatchStart{})
 	b = d.await(b, func(b review.Batch) bool {
 		return b.Skipped == 2 && strings.Contains(fmt.Sprint(b.WaitingFor), "provider of billing")
 	})

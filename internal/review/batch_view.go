@@ -27,8 +27,9 @@ const (
 type BatchRequest struct {
 	Action         audit.Action `json:"action"` // replay, refetch, dismiss or mark_done
 	Filter         Filter       `json:"filter"`
-	Events         []string     `json:"events,omitzero"` // ticked rows, by Redrive's id; if empty but not nil, an error
-	List           string       `json:"list"`            // pasted event ids, object ids or operation keys
+	Events         []string     `json:"events,omitzero"`             // ticked rows, by Redrive's id; if empty but not nil, an error
+	List           string       `json:"list"`                        // pasted event ids, object ids or operation keys
+	UnknownOf      int64        `json:"unknown_of,string,omitempty"` // the list names only events that this batch left out as unknown
 	IncludeUnknown bool         `json:"include_unknown"`
 }
 
@@ -125,6 +126,7 @@ type Risk string
 // The risks.
 const (
 	RiskPayloadGone    Risk = "payload_gone" // cannot run; left out of replays and refetches
+	RiskNoRefetch      Risk = "no_refetch"   // its route cannot be refetched; left out of refetches
 	RiskUnknown        Risk = "unknown"      // may have taken effect; left out unless asked for
 	RiskAlreadyApplied Risk = "already_applied"
 	RiskStale          Risk = "stale" // a newer event of its object has been applied
@@ -143,6 +145,7 @@ type RiskShare struct {
 	Effect      string             `json:"effect"` // the route's own words, such as "Ships goods"
 	Count       int                `json:"count"`
 	LeftOut     bool               `json:"left_out"`
+	Why         string             `json:"why,omitempty"` // the route cannot be refetched
 }
 
 // BatchQuery pages through batches, newest first. Previews are not listed.

@@ -34,7 +34,10 @@ func askBatch(v *visit) error {
 
 func previewBatch(v *visit) error {
 	f := v.fields()
-	request := review.BatchRequest{Action: audit.Action(f.word("action")), Filter: f.filter(), Events: v.form.Values["event"], List: v.form.Get("list")}
+	request := review.BatchRequest{
+		Action: audit.Action(f.word("action")), Filter: f.filter(),
+		Events: v.form.Values["event"], List: v.form.Get("list"), UnknownOf: f.integer("unknown_of"),
+	}
 	// Choosing nothing must not choose everything.
 	if request.Events == nil && (f.ticked("listed") || request.Filter == review.Filter{}) {
 		request.Events = []string{}

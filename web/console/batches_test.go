@@ -99,6 +99,8 @@ func TestTickedRowsAndNothingTicked(t *testing.T) {
 
 func TestUnknownOutcomesAreLeftOutUntilSettled(t *testing.T) {
 	s := newSite(t)
+	s.send("billing", "evt_refused", "invoice.created", `{"id":"in_evt_shipped","object":"invoice"}`)
+	s.Reaches("evt_refused", "failed")
 	s.App.Answer(http.StatusBadGateway, "")
 	shipped := s.failed("evt_shipped")
 	s.failed("evt_lost")
@@ -112,7 +114,7 @@ func TestUnknownOutcomesAreLeftOutUntilSettled(t *testing.T) {
 	s.Reaches("evt_shipped", "done")
 	operator.get("/review").press("Settle…").press("Include the 1 unknown").press("Replay 1 event", "reason", "The warehouse lacks it")
 	s.Reaches("evt_lost", "done")
-	if calls := s.calledSince(2); !slices.Equal(calls, []string{"evt_lost"}) {
+	if calls := s.calledSince(3); !slices.Equal(calls, []string{"evt_lost"}) {
 		t.Errorf("the application saw %v", calls)
 	}
 }

@@ -24,6 +24,10 @@ func TestRefetchIsRecommendedAndShowsWhatDiffered(t *testing.T) {
 	operator.get(event+"/replay").shows("main", "A newer event", "Recommended: refetch").
 		follow("Refetch instead").press("Refetch event", "reason", "The snapshot is stale")
 	s.as("support").await("/delays", "Waiting for the provider").shows("main", "evt_old", "Payments on-call")
+	waiting := operator.await("/review", "1 retrying")
+	if urged := waiting.words("#causes li button") + waiting.follow("provider").words("#actions .primary"); urged != "" {
+		t.Errorf("a cause that waits for the provider urges %q", urged)
+	}
 	s.stripe.SetDown(false)
 	operator.await(event, "differed from the current state").shows("#timeline table", "data.object.status", "open", "void")
 }
@@ -61,4 +65,5 @@ func TestCauseSaysWhyItsEventsCannotBeRefetched(t *testing.T) {
 	s := newSite(t)
 	s.send("billing", "evt_1", "charge.succeeded", `{"id":"ch_1","object":"charge"}`)
 	s.as("operator").get(s.pageOf("evt_1", "failed")).follow("Others with this cause").shows("#refetch-why", "Every transition counts")
+	s.as("operator").get("/events?state=failed").press("Refetch…").shows("h1", "Nothing to run").shows(".list", "Cannot be refetched", "Every transition counts")
 }

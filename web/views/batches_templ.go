@@ -399,7 +399,7 @@ func NewBatch(choices review.FilterOptions, form Form) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = carry(form, "event", "status", "cause", "q", "listed").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = carry(form, "event", "status", "cause", "q", "listed", "unknown_of").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -511,6 +511,7 @@ func NewBatch(choices review.FilterOptions, form Form) templ.Component {
 func narrowing(form Form) string {
 	return joined(" and ",
 		choose(form.Has("event"), "among the "+number(len(form.Values["event"]))+" that you ticked", ""),
+		choose(form.Has("unknown_of"), "among the unknown outcomes that you are settling", ""),
 		choose(form.Get("cause") != "", "of the cause that you came from", ""),
 		choose(form.Get("status") != "", "that wait as in the list that you came from", ""),
 		choose(form.Get("q") != "", "that match your search", ""))
