@@ -1,13 +1,18 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"redrive/internal/access"
+	"redrive/internal/provider"
 )
 
 const scrapeTimeout = 3 * time.Second
@@ -20,6 +25,9 @@ var (
 	waitGauge     = routeGauge("redrive_route_oldest_wait_seconds", "How long the oldest pending event has waited; 0 if there is none.")
 	workersGauge  = routeGauge("redrive_route_live_workers", "Live workers that know the route.")
 	pausedGauge   = routeGauge("redrive_route_paused", "1 if the route is paused.")
+
+	lagGauge      = prometheus.NewDesc("redrive_reconcile_lag_seconds", "The time since the moment through which the source has been checked against the provider.", []string{"source"}, nil)
+	intervalGauge = prometheus.NewDesc("redrive_reconcile_interval_seconds", "How often the source is due to be checked against the provider.", []string{"source"}, nil)
 )
 
 func routeGauge(name, help string) *prometheus.Desc {
@@ -33,7 +41,7 @@ func (s *Service) Collector() prometheus.Collector { return collector{s} }
 type collector struct{ service *Service }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{readableGauge, eventsGauge, pendingGauge, failedGauge, waitGauge, workersGauge, pausedGauge} {
+	for _, gauge := range []*prometheus.Desc{readableGauge, eventsGauge, pendingGauge, failedGauge, waitGauge, workersGauge, pausedGauge, lagGauge, intervalGauge} {
 		out <- gauge
 	}
 }
@@ -60,6 +68,11 @@ func gauges(ctx context.Context, r *reading) (metrics []prometheus.Metric, err e
 	if err != nil {
 		return nil, err
 	}
+	intervals := r.reconcileIntervals()
+	checked, err := r.checkedThrough(ctx, slices.Collect(maps.Keys(intervals)))
+	if err != nil {
+		return nil, err
+	}
 	set := func(gauge *prometheus.Desc, value float64, labels ...string) {
 		metrics = append(metrics, prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...))
 	}
@@ -79,7 +92,35 @@ func gauges(ctx context.Context, r *reading) (metrics []prometheus.Metric, err e
 		set(workersGauge, float64(h.Workers), h.Source, h.Name)
 		set(pausedGauge, oneIf(h.Pause != nil), h.Source, h.Name)
 	}
+	for source, interval := range intervals {
+		set(intervalGauge, interval.Seconds(), source)
+		set(lagGauge, max(0, r.now.Sub(cmp.Or(checked[source], r.now))).Seconds(), source)
+	}
 	return metrics, nil
+}
+
+// reconcileIntervals has an entry for each source whose events can be listed.
+func (r *reading) reconcileIntervals() map[string]time.Duration {
+	intervals := map[string]time.Duration{}
+	for name, source := range r.cfg.Sources {
+		if lister, err := provider.ListerOf(source.Sender); err == nil {
+			intervals[name] = cmp.Or(source.ReconcileEvery, lister.Interval())
+		}
+	}
+	return intervals
+}
+
+// checkedThrough follows each source's slowest account. One that was never checked counts from its
+// start, so that a key that never worked shows too. A source that no worker has met has no entry.
+func (r *reading) checkedThrough(ctx context.Context, sources []string) (map[string]time.Time, error) {
+	checked := map[string]time.Time{}
+	var source string
+	var through time.Time
+	r.ask(`select source, coalesce(
+			(select min(coalesce(checked_through, starts_at)) from redrive.reconcile_cursors c where c.source = s.source), first_ran_at)
+		from redrive.reconcile_sources s where source = any(@sources::text[])`,
+		pgx.NamedArgs{"sources": sources}, []any{&source, &through}, func() { checked[source] = through })
+	return checked, r.send(ctx)
 }
 
 func oneIf(condition bool) float64 {

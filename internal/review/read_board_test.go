@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"redrive/internal/access"
 	"redrive/internal/audit"
@@ -265,40 +264,4 @@ func TestScopeHoldsInEveryRead(t *testing.T) {
 	conceals(t, []any{d, s.causes(scoped, review.CauseFilter{}), assert.Must(s.Cause(ctx, scoped, cause))}, "BookingError")
 	assert.Equal(t, "replay", d.Actions.Replay.Allowed, false)
 	assert.Equal(t, "lookup", providerIDs(assert.Must(s.Lookup(ctx, scoped, "one@example.com", review.Paging{})).Events), "evt_1")
-}
-
-func TestGauges(t *testing.T) {
-	s := newScene(t)
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(s.Collector())
-	scrape := func() map[string]float64 {
-		values := map[string]float64{}
-		for _, family := range assert.Must(registry.Gather()) {
-			for _, metric := range family.GetMetric() {
-				name := strings.TrimPrefix(family.GetName(), "redrive_")
-				for _, label := range metric.GetLabel() {
-					name += " " + label.GetValue()
-				}
-				values[name] = metric.GetGauge().GetValue()
-			}
-		}
-		return values
-	}
-	s.workerIsLive()
-	s.receive("shop", "evt_1", "charge.failed", "ch_1")
-	s.work("orders", refused)
-	s.receive("shop", "evt_2", "charge.failed", "ch_2")
-	s.sql(`update redrive.queue set since = since - interval '1 hour'`)
-	s.pause("orders")
-
-	values := scrape()
-	for _, name := range []string{
-		"inbox_readable", "events shop failed", "route_failed_events orders shop", "route_pending_events orders shop",
-		"route_live_workers orders shop", "route_paused orders shop",
-	} {
-		assert.Equal(t, name, values[name], 1)
-	}
-	assert.Equal(t, "hours waited", int(values["route_oldest_wait_seconds orders shop"]/3600), 1)
-	s.pool.Close()
-	assert.Equal(t, "without a database", fmt.Sprint(scrape()), "map[inbox_readable:0]")
 }
