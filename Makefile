@@ -1,7 +1,9 @@
 PREFIX ?= /usr/local
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-# The latest v* tag, with the distance from it; before the first tag, 0.0.0 and the commit.
-VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' 2>/dev/null || echo "0.0.0+$$(git rev-parse --short HEAD 2>/dev/null || echo source)") | sed 's/^v//')
+# The latest v* tag, with the distance from it; before the first tag, 0.0.0 and the commit, led by its
+# time so that a package manager takes a later build for an upgrade.
+COMMIT = TZ=UTC git log -1 --no-show-signature --date=format-local:%Y%m%d%H%M%S --format=%cd.%h
+VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' 2>/dev/null || echo "0.0.0+$$($(COMMIT) 2>/dev/null || echo source)") | sed 's/^v//')
 
 LINTER_VERSION := 2.15.0
 LINTER = $(shell for linter in bin/golangci-lint golangci-lint; do \
