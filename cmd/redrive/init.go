@@ -20,6 +20,7 @@ type initCommand struct {
 	Source          string `placeholder:"NAME" help:"The name in /hooks/NAME (the provider's by default)."`
 	Owner           string `default:"Engineering on-call" placeholder:"TEAM" help:"Who answers for failed events."`
 	SecretEnv       string `placeholder:"VARIABLE" help:"Read the signing secret from this environment variable, not from a file."`
+	DataDir         string `placeholder:"DIR" help:"Run a private PostgreSQL here (by default redrive-data beside the configuration, unless DATABASE_URL and REDRIVE_KEY are set)."`
 	Live            bool   `help:"For stripe: take live events instead of test-mode ones."`
 	SignatureHeader string `placeholder:"HEADER" help:"For hmac: the header that carries the signature."`
 	PublicURL       string `placeholder:"URL" help:"For twilio: the URL that Twilio will call."`
@@ -28,12 +29,12 @@ type initCommand struct {
 func (c initCommand) Run(term *terminal) error {
 	starter := config.Starter{
 		Provider: c.Provider, Source: strings.TrimSpace(cmp.Or(c.Source, strings.ToLower(c.Provider))), Owner: c.Owner, URL: c.URL,
-		SecretVariable: c.SecretEnv, Live: c.Live, SignatureHeader: c.SignatureHeader, PublicURL: c.PublicURL,
+		SecretVariable: c.SecretEnv, DataDir: c.DataDir, Live: c.Live, SignatureHeader: c.SignatureHeader, PublicURL: c.PublicURL,
 	}
 	// DATABASE_URL alone is most likely the application's, in a developer's shell.
 	env := server.ReadEnvironment()
 	if env.DatabaseURL == "" || env.Key == "" {
-		starter.DataDir = "redrive-data"
+		starter.DataDir = cmp.Or(c.DataDir, "redrive-data")
 	}
 	cfg, err := starter.Write(c.Config)
 	if err != nil {

@@ -41,7 +41,12 @@ func (c sendCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(term.Out, "Redrive stored %s (%s).\nSee how it went: %s/events?q=%s\n",
-		event.ID, event.Type, cfg.Console.URL, url.QueryEscape(event.ID))
+	// An acknowledgement does not say whether the event was new, and only a sample's id surely is.
+	caveat := ""
+	if c.File != "" {
+		caveat = " If that id was sent before, it is a duplicate and does not run again."
+	}
+	_, err = fmt.Fprintf(term.Out, "%s (%s) was acknowledged.%s\nSee how it went: %s/events?q=%s\n",
+		event.ID, event.Type, caveat, cfg.Console.URL, url.QueryEscape(event.ID))
 	return err
 }

@@ -3,9 +3,13 @@ package main
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 
+	"redrive/internal/config"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
+	"redrive/internal/testkit/servertest"
 )
 
 func TestInitCheckAndSend(t *testing.T) {
@@ -26,6 +30,28 @@ func TestInitCheckAndSend(t *testing.T) {
 	expectExit(t, 1, "Fix: Start the server", "check --probe")
 	t.Setenv("DATABASE_URL", "")
 	expectExit(t, 1, "Fix: set DATABASE_URL", "check --probe")
+}
+
+func TestInitTakesADataDirWhateverTheEnvironment(t *testing.T) {
+	for _, databaseURL := range []string{"", "postgres://127.0.0.1:9/unused"} {
+		t.Chdir(t.TempDir())
+		t.Setenv("DATABASE_URL", databaseURL)
+		t.Setenv("REDRIVE_KEY", pgtest.Key)
+		expectExit(t, 0, "Wrote", "init --config etc/redrive.toml --data-dir /var/lib/redrive --url http://127.0.0.1:9")
+		assert.Equal(t, "data_dir", assert.Must(config.Load("etc/redrive.toml")).DataDir, "/var/lib/redrive")
+	}
+}
+
+func TestSendWarnsThatAFileMayBeADuplicate(t *testing.T) {
+	t.Chdir(t.TempDir())
+	s := servertest.Start(t, servertest.Options{})
+	assert.NoError(t, os.WriteFile("redrive.toml", []byte(servertest.Billing), 0o600))
+	assert.NoError(t, os.WriteFile("event.json", servertest.StripeEvent("evt_1", "invoice.paid", `{"id":"in_1"}`), 0o600))
+	for range 2 {
+		expectExit(t, 0, "does not run again", "send --file event.json --to "+s.HooksURL+"/hooks/billing")
+	}
+	assert.Equal(t, "deliveries", s.Reaches("evt_1", "done").Get("deliveries").Int(), 2)
+	assert.Equal(t, "calls", len(s.App.Calls()), 1)
 }
 
 func TestCheckRefusesTwoDatabasesButNeedsNone(t *testing.T) {

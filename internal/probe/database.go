@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -17,6 +19,8 @@ import (
 	"redrive/internal/postgres"
 	"redrive/internal/vault"
 )
+
+const writeAndEnter = 0o3 // W_OK | X_OK, which package syscall does not name
 
 // Database probes the database at url (the private one, if the configuration has a data_dir),
 // the master key if there is one, and each SQL handler. It creates and migrates nothing.
@@ -63,6 +67,9 @@ func notCreated(ctx context.Context, cfg *config.Config) []Result {
 	if _, err := postgres.FindPrograms(ctx, 0); err != nil {
 		return []Result{{"database", err.Error(), "Install PostgreSQL 15 or later, or remove data_dir and set DATABASE_URL."}}
 	}
+	if parent := nearestExisting(cfg.DataDir); syscall.Access(parent, writeAndEnter) != nil {
+		return []Result{{"database", "this user cannot create " + cfg.DataDir, "Set data_dir to a place where this user may write, or make " + parent + " one."}}
+	}
 	results := []Result{{"database", "PostgreSQL is installed; `redrive serve` will create " + cfg.DataDir, ""}}
 	for _, route := range cfg.Routes {
 		if route.Function != "" {
@@ -70,6 +77,13 @@ func notCreated(ctx context.Context, cfg *config.Config) []Result {
 		}
 	}
 	return results
+}
+
+func nearestExisting(path string) string {
+	if _, err := os.Lstat(path); err == nil || filepath.Dir(path) == path {
+		return path
+	}
+	return nearestExisting(filepath.Dir(path))
 }
 
 func inspect(ctx context.Context, pool *pgxpool.Pool) (_ Result, migrated bool) {

@@ -6,6 +6,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"redrive/internal/config"
 	"redrive/internal/probe"
 	"redrive/internal/provider"
+	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
 	"redrive/internal/testkit/providermock"
 	"redrive/internal/vault"
@@ -121,6 +123,14 @@ func TestProbingCreatesNothing(t *testing.T) {
 	}
 }
 
+func TestADataDirThatCannotBeCreated(t *testing.T) {
+	// A link to a missing volume refuses root too, which permissions would not.
+	volume := filepath.Join(t.TempDir(), "volume")
+	assert.NoError(t, os.Symlink("unmounted", volume))
+	cfg := parse(t, fmt.Sprintf("data_dir = %q\n", filepath.Join(volume, "redrive", "data"))+source)
+	expect(t, probe.Database(t.Context(), cfg, "", ""), "make "+volume+" one")
+}
+
 func TestEachProvidersStarterAcceptsItsSample(t *testing.T) {
 	for _, name := range provider.Names() {
 		starter := config.Starter{Provider: name, Source: "in", Owner: "Ops", URL: "http://127.0.0.1:3000/hook"}
@@ -143,6 +153,7 @@ func TestEachProvidersStarterAcceptsItsSample(t *testing.T) {
 			if r.URL.Path != "/hooks/in" || cfg.Sources["in"].Sender.Verify(provider.Message{Header: r.Header, Query: r.URL.RawQuery, Body: body}, time.Now()) != nil {
 				w.WriteHeader(http.StatusUnauthorized)
 			}
+			_, _ = w.Write(cfg.Sources["in"].Sender.Acknowledge().Body)
 		}).Listener.Addr().String()
 		if event, err := probe.Send(t.Context(), cfg, probe.Sample{}); err != nil || event.ID == "" || event.Unsupported != "" {
 			t.Errorf("%s: %+v, %v", name, event, err)
@@ -154,10 +165,12 @@ func TestSendExplainsFailures(t *testing.T) {
 	cfg := parse(t, source)
 	refusing := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
 	redirecting := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, refusing.URL, http.StatusFound) })
+	website := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<h1>Welcome</h1>") })
 	down := serve(t, nil)
 	down.Close()
 	for want, sample := range map[string]probe.Sample{
 		"another secret":              {URL: refusing.URL},
+		"not with Redrive's":          {URL: website.URL},
 		"302":                         {URL: redirecting.URL},
 		"is `redrive serve` running":  {URL: down.URL},
 		"one of the sources: billing": {URL: down.URL, Source: "outbox"},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -46,7 +47,7 @@ func Send(ctx context.Context, cfg *config.Config, sample Sample) (provider.Even
 	if message, err = source.Sender.Sign(message, source.Secrets[0], cmp.Or(source.Settings.PublicURL, address), time.Now()); err != nil {
 		return event, err
 	}
-	return event, post(ctx, address, message)
+	return event, post(ctx, address, message, source.Sender.Acknowledge().Body)
 }
 
 func chooseSource(cfg *config.Config, name string) (*config.Source, error) {
@@ -70,6 +71,8 @@ func routedType(source *config.Source) string {
 	return strings.ReplaceAll(source.Routes[0].Types[0], "*", "sample")
 }
 
+const stranger = "something other than Redrive's hooks listener may be at that address"
+
 var refusals = map[int]string{
 	http.StatusUnauthorized:          "the running server has another secret for this source, or the clocks differ; restart it if you changed the secret",
 	http.StatusNotFound:              "the running server has no such source; restart it if you added one",
@@ -78,7 +81,7 @@ var refusals = map[int]string{
 	http.StatusServiceUnavailable:    "the server cannot store events now; try `redrive check --probe`",
 }
 
-func post(ctx context.Context, address string, message provider.Message) error {
+func post(ctx context.Context, address string, message provider.Message, acknowledgement []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(message.Body))
@@ -95,7 +98,11 @@ func post(ctx context.Context, address string, message provider.Message) error {
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s answered %s: %s", request.URL.Host, response.Status,
-			cmp.Or(refusals[response.StatusCode], "something other than Redrive's hooks listener may be at that address"))
+			cmp.Or(refusals[response.StatusCode], stranger))
+	}
+	// A proxy that lacks the path often hands it to a site that answers everything with 200.
+	if body, _ := io.ReadAll(io.LimitReader(response.Body, int64(len(acknowledgement))+1)); !bytes.Equal(body, acknowledgement) {
+		return fmt.Errorf("%s answered %s, but not with Redrive's acknowledgement: %s", request.URL.Host, response.Status, stranger)
 	}
 	return nil
 }
