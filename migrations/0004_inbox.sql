@@ -22,9 +22,9 @@ create table redrive.kinds (
     unique (source, type, route, key_template)
 );
 
--- An event's id is its millisecond of receipt followed by 22 bits of serial,
--- so a time range is an id range in any index.
-create sequence redrive.event_serial minvalue 0 maxvalue 4194303 cycle;
+-- An event's id is its millisecond of receipt, 13 bits for the group that it was stored
+-- with and 9 for its place there, so a time range is an id range in any index.
+create sequence redrive.group_serial minvalue 0 maxvalue 4194303 increment 512 cycle;
 
 -- +goose StatementBegin
 create function redrive.first_event_id(at timestamptz) returns bigint

@@ -16,7 +16,7 @@ const (
 	// only for a group that is worth a statement and a flush of its own.
 	maxWriters         = 4
 	worthAnotherWriter = 16
-	maxGroup           = 500
+	maxGroup           = 512 // the step of redrive.group_serial
 	maxGroupBytes      = 4 << 20
 	// A larger event is written alone, so that small ones do not wait for it.
 	maxGroupedEventBytes = 256 << 10
