@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"time"
 
@@ -45,6 +46,32 @@ func (b *bench) ingestSingly(ctx context.Context) error {
 	return nil
 }
 
+// ingestRepeats has no target. The peers forget a repeat, where Redrive compares it with the original and commits a count.
+func (b *bench) ingestRepeats(ctx context.Context) error {
+	_, err := b.compare(ctx, "Repeats", []string{redrive, handWritten, river}, func(ctx context.Context, contender string) (result, error) {
+		receiver, stop, err := b.startReceiver(ctx, contender)
+		if err != nil {
+			return result{}, err
+		}
+		defer stop()
+		events, count := load.NewEvents(manyObjects), b.scaled(15_000)
+		send := func() ([]time.Duration, error) {
+			return (&load.Provider{Address: receiver.hooks, Connections: connections, Requests: events.Signed}).SendCount(ctx, count)
+		}
+		if _, err := send(); err != nil {
+			return result{}, err
+		}
+		var waits []time.Duration
+		got, err := b.measure(ctx, receiver, func() (_ int, err error) {
+			waits, err = send()
+			return len(waits), err
+		})
+		got.setWaits(waits)
+		return got, errors.Join(err, receiver.expectStored(ctx, count))
+	})
+	return err
+}
+
 func fasterPeer(got map[string]result) string {
 	if got[river].rate > got[handWritten].rate {
 		return river
@@ -54,21 +81,11 @@ func fasterPeer(got map[string]result) string {
 
 func (b *bench) compareReceivers(ctx context.Context, work string, connections int, length time.Duration, settings ...string) (map[string]result, error) {
 	return b.compare(ctx, work, []string{redrive, handWritten, river}, func(ctx context.Context, contender string) (result, error) {
-		db, err := b.newDatabase(ctx, "run", empty)
+		receiver, stop, err := b.startReceiver(ctx, contender, settings...)
 		if err != nil {
 			return result{}, err
 		}
-		defer db.Close()
-		for _, setting := range settings {
-			if err := db.Run(ctx, "alter database run set "+setting); err != nil {
-				return result{}, err
-			}
-		}
-		receiver, err := b.start(ctx, contender, db, role{receive: true})
-		if err != nil {
-			return result{}, err
-		}
-		defer receiver.Stop()
+		defer stop()
 
 		provider := &load.Provider{Address: receiver.hooks, Connections: connections, Requests: load.NewEvents(manyObjects).Signed}
 		// The warm-up fills the pools and prepares the statements.
@@ -77,6 +94,25 @@ func (b *bench) compareReceivers(ctx context.Context, work string, connections i
 		}
 		return b.measureReceiving(ctx, receiver, provider, func() ([]time.Duration, error) { return provider.SendFor(ctx, b.scaledTime(length)) })
 	})
+}
+
+// startReceiver runs a contender without a worker, on an empty database with the given settings.
+func (b *bench) startReceiver(ctx context.Context, contender string, settings ...string) (receiver *running, stop func(), err error) {
+	db, err := b.newDatabase(ctx, "run", empty)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, setting := range settings {
+		err = errors.Join(err, db.Run(ctx, "alter database run set "+setting))
+	}
+	if err == nil {
+		receiver, err = b.start(ctx, contender, db, role{receive: true})
+	}
+	if err != nil {
+		db.Close()
+		return nil, nil, err
+	}
+	return receiver, func() { receiver.Stop(); db.Close() }, nil
 }
 
 // measureReceiving times send, and checks that the receiver has stored all that it ever acknowledged to provider.

@@ -25,6 +25,7 @@ var scenarios = []scenario{
 	{"ingest", "acknowledgements a second over 64 connections", true, (*bench).ingest},
 	{"slow-commit", "the same with a commit of 1 ms", true, (*bench).ingestWithSlowCommit},
 	{"single", "the wait over one connection", true, (*bench).ingestSingly},
+	{"repeats", "acknowledging events that were received before", true, (*bench).ingestRepeats},
 	{"drain-http", "draining a backlog to an HTTP handler", true, (*bench).drainToHTTP},
 	{"drain-sql", "the same to a SQL handler, with and without history ordering", true, (*bench).drainToSQL},
 	{"drain-history", "the same to an HTTP handler with history ordering", false, (*bench).drainHistoryToHTTP},

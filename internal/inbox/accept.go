@@ -54,7 +54,8 @@ type newcomer struct {
 	lookups []int64
 	sealed  []byte
 
-	id int64 // set once stored; stays 0 if the identity was taken
+	id       int64    // set once stored; stays 0 if the identity was taken
+	namesake namesake // what took it
 }
 
 // Accept stores an arrival. After an error nothing is promised, and the sender
@@ -75,7 +76,7 @@ func (in *Inbox) admit(ctx context.Context, n *newcomer, m provider.Message) err
 	if err := in.prepare(ctx, in.pool, n, m); err != nil {
 		return err
 	}
-	return in.writer.write(ctx, n)
+	return in.storing.join(ctx, n)
 }
 
 // read identifies and routes an arrival.

@@ -29,7 +29,8 @@ type Inbox struct {
 	config *config.Config
 	vault  *vault.Vault
 	trail  *audit.Trail
-	writer *writer
+
+	storing, finding, counting *grouper
 
 	catalog    *catalog
 	feeds      *feeds
@@ -47,7 +48,9 @@ func New(pool *pgxpool.Pool, cfg *config.Config, v *vault.Vault, trail *audit.Tr
 func (in *Inbox) On(pool *pgxpool.Pool) *Inbox {
 	other := *in
 	other.pool = pool
-	other.writer = &writer{store: other.storeGroup}
+	other.storing = &grouper{statement: other.storeGroup}
+	other.finding = &grouper{statement: other.findNamesakes}
+	other.counting = &grouper{statement: other.countDeliveries}
 	return &other
 }
 

@@ -70,8 +70,8 @@ func (in *Inbox) storeGroup(ctx context.Context, group []*newcomer) error {
 func store(ctx context.Context, db postgres.Querier, group []*newcomer) (at time.Time, err error) {
 	buffer, _ := joinBuffers.Get().(*[]byte)
 	defer joinBuffers.Put(buffer)
-	sealed, sealedEnds := join(buffer, group, func(n *newcomer) []byte { return n.sealed })
-	lookups, lookupEnds := join(new([]int64), group, func(n *newcomer) []int64 { return n.lookups })
+	sealed, sealedEnds := endToEnd(buffer, group, func(n *newcomer) []byte { return n.sealed })
+	lookups, lookupEnds := endToEnd(new([]int64), group, func(n *newcomer) []int64 { return n.lookups })
 	sql, args := storeEvents+storeResult, append(eventColumnsOf(group),
 		append(pgtype.FlatArray[int64]{}, lookups...), lookupEnds, sealed, sealedEnds,
 		column(group, (*newcomer).line),
@@ -129,9 +129,9 @@ func eventColumnsOf(group []*newcomer) []any {
 
 var joinBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// join lays the events' parts end to end. An array of arrays would have to be rectangular,
+// endToEnd joins one part of each event. An array of arrays would have to be rectangular,
 // and an array of payloads is copied far more often than one value.
-func join[T any](buffer *[]T, group []*newcomer, part func(*newcomer) []T) (joined []T, ends pgtype.FlatArray[int]) {
+func endToEnd[T any](buffer *[]T, group []*newcomer, part func(*newcomer) []T) (joined []T, ends pgtype.FlatArray[int]) {
 	if len(group) == 1 {
 		return part(group[0]), []int{0, len(part(group[0]))} // it may be huge
 	}

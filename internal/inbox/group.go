@@ -27,10 +27,10 @@ const (
 // ErrOverloaded means that more is waiting to be written than Redrive will hold in memory.
 var ErrOverloaded = errors.New("too many events are waiting for the database")
 
-// writer commits whatever has queued up in one statement. There is no timer:
+// grouper runs one statement for whatever has queued up. There is no timer:
 // groups grow exactly as far as the database is slow.
-type writer struct {
-	store func(context.Context, []*newcomer) error
+type grouper struct {
+	statement func(context.Context, []*newcomer) error
 
 	mu           sync.Mutex
 	waiting      []waiter
@@ -44,34 +44,34 @@ type waiter struct {
 	done  chan error
 }
 
-// write returns once n is flushed or ctx has ended. After an error, n may still be in use.
-func (w *writer) write(ctx context.Context, n *newcomer) error {
+// join returns once the statement has run for n, or ctx has ended. After an error, n may still be in use.
+func (g *grouper) join(ctx context.Context, n *newcomer) error {
 	if len(n.sealed) > maxGroupedEventBytes {
-		return w.store(ctx, []*newcomer{n})
+		return g.statement(ctx, []*newcomer{n})
 	}
-	w.mu.Lock()
-	if w.writers == 0 {
+	g.mu.Lock()
+	if g.writers == 0 {
 		// Nobody to share a commit with: spare the hand-over to another goroutine.
-		w.writers++
-		w.mu.Unlock()
-		err := w.store(ctx, []*newcomer{n})
-		if group := w.next(); group != nil {
-			go w.drain(group) // the group outlives this request
+		g.writers++
+		g.mu.Unlock()
+		err := g.statement(ctx, []*newcomer{n})
+		if group := g.next(); group != nil {
+			go g.drain(group) // the group outlives this request
 		}
 		return err
 	}
-	if w.waitingBytes > maxWaitingBytes {
-		w.mu.Unlock()
+	if g.waitingBytes > maxWaitingBytes {
+		g.mu.Unlock()
 		return ErrOverloaded
 	}
 	done := make(chan error, 1)
-	w.waiting = append(w.waiting, waiter{event: n, gone: ctx.Done(), done: done})
-	w.waitingBytes += len(n.sealed)
-	if w.writers < maxWriters && len(w.waiting) == worthAnotherWriter {
-		w.writers++
-		go func() { w.drain(w.next()) }()
+	g.waiting = append(g.waiting, waiter{event: n, gone: ctx.Done(), done: done})
+	g.waitingBytes += len(n.sealed)
+	if g.writers < maxWriters && len(g.waiting) == worthAnotherWriter {
+		g.writers++
+		go func() { g.drain(g.next()) }()
 	}
-	w.mu.Unlock()
+	g.mu.Unlock()
 	select {
 	case err := <-done:
 		return err
@@ -81,15 +81,15 @@ func (w *writer) write(ctx context.Context, n *newcomer) error {
 }
 
 // next takes the next group, or retires the calling writer and returns nil.
-func (w *writer) next() []waiter {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (g *grouper) next() []waiter {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	var group []waiter
 	taken, bytes := 0, 0
-	wanted := w.writers == 1 || len(w.waiting) >= worthAnotherWriter
-	for ; wanted && taken < len(w.waiting) && len(group) < maxGroup && bytes < maxGroupBytes; taken++ {
-		next := w.waiting[taken]
-		w.waitingBytes -= len(next.event.sealed)
+	wanted := g.writers == 1 || len(g.waiting) >= worthAnotherWriter
+	for ; wanted && taken < len(g.waiting) && len(group) < maxGroup && bytes < maxGroupBytes; taken++ {
+		next := g.waiting[taken]
+		g.waitingBytes -= len(next.event.sealed)
 		select {
 		case <-next.gone:
 		default:
@@ -97,29 +97,29 @@ func (w *writer) next() []waiter {
 			bytes += len(next.event.sealed)
 		}
 	}
-	left := copy(w.waiting, w.waiting[taken:])
-	clear(w.waiting[left:])
-	w.waiting = w.waiting[:left]
+	left := copy(g.waiting, g.waiting[taken:])
+	clear(g.waiting[left:])
+	g.waiting = g.waiting[:left]
 	if group == nil {
-		w.writers--
+		g.writers--
 	}
 	return group
 }
 
-func (w *writer) drain(group []waiter) {
-	for ; group != nil; group = w.next() {
+func (g *grouper) drain(group []waiter) {
+	for ; group != nil; group = g.next() {
 		ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
-		w.commit(ctx, group)
+		g.commit(ctx, group)
 		cancel()
 	}
 }
 
 // commit halves a group that PostgreSQL refuses, so that one bad event fails alone.
-func (w *writer) commit(ctx context.Context, group []waiter) {
-	err := w.store(ctx, column(group, func(member waiter) *newcomer { return member.event }))
+func (g *grouper) commit(ctx context.Context, group []waiter) {
+	err := g.statement(ctx, column(group, func(member waiter) *newcomer { return member.event }))
 	if _, refused := errors.AsType[*pgconn.PgError](err); refused && len(group) > 1 && !postgres.Unavailable(err) {
-		w.commit(ctx, group[:len(group)/2])
-		w.commit(ctx, group[len(group)/2:])
+		g.commit(ctx, group[:len(group)/2])
+		g.commit(ctx, group[len(group)/2:])
 		return
 	}
 	for _, member := range group {
