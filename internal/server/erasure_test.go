@@ -42,3 +42,23 @@ permissions = ["payload.erase", "events.triage"]`})
 	fail("evt_3")
 	expect("when the error returns", 1)
 }
+
+func TestPlannerStatisticsKeepNoCopyOfWhatCanBeErased(t *testing.T) {
+	s := servertest.Start(t, servertest.Options{Config: servertest.Billing + servertest.Fulfilment})
+	s.App.Answer(http.StatusUnprocessableEntity, "no plan for Qqsurname")
+	for _, id := range []string{"evt_1", "evt_2"} {
+		s.Accept(id)
+		s.API("operator", http.MethodPost, "/events/"+s.Reaches(id, "failed").Get("id").String()+"/notes", `{"text":"Qqsurname called"}`)
+	}
+	if _, err := s.Pool.Exec(t.Context(), `
+		INSERT INTO redrive.outbox (key, type, digest, size, payload) SELECT n, 'mail', '', 1, '"Qqsurname"' FROM generate_series(1, 2) n;
+		ANALYZE`); err != nil {
+		t.Fatal(err)
+	}
+	var copied []string
+	if err := s.Pool.QueryRow(t.Context(), `
+		SELECT array(SELECT tablename || '.' || attname FROM pg_stats s
+		             WHERE schemaname = 'redrive' AND (s::text ILIKE '%qqsurname%' OR attname IN ('sealed', 'lookups')))`).Scan(&copied); err != nil || len(copied) > 0 {
+		t.Errorf("the statistics hold values of %v (%v)", copied, err)
+	}
+}
