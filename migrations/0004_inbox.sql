@@ -92,7 +92,7 @@ create table redrive.queue (
     lane        text collate "C",          -- route, account and object, where order matters
     reason      text not null default '',
     risk        text,                      -- the route's side_effects, once a call may have been sent
-    request     jsonb                      -- the replay or refetch being carried out
+    request     json                       -- the replay or refetch being carried out
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 create index queue_due on redrive.queue (line, background, due_at) where due_at is not null;
 -- Every row has kind > 0. Only a query that says so can use a stream index, which

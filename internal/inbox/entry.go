@@ -83,7 +83,7 @@ const (
 	selectQueued = eventColumns + `'', r.retries, r.deferrals, r.since, r.due_at, r.started_at,
 		coalesce(r.lease, 0), coalesce(r.risk, ''), r.request from redrive.queue` + eventJoins
 	selectSettled = eventColumns + `coalesce(r.restore_to::text, ''), 0, 0, e.received_at, null::timestamptz, null::timestamptz,
-		0::bigint, '', null::jsonb from redrive.settled` + eventJoins
+		0::bigint, '', null::json from redrive.settled` + eventJoins
 )
 
 // collectEntries appends the rows of selectQueued or selectSettled to a slice.

@@ -94,7 +94,7 @@ var (
 		insert into redrive.queue (` + standingNames + `, line, since, due_at, retries, deferrals, background, held_on,
 		                           lease, risk, request, started_at, lease_until)
 		select ` + standingValues + `, line, since, due_at, retries, deferrals, background, held_on,
-		       nullif(lease, 0), nullif(risk, ''), nullif(request, '')::jsonb,
+		       nullif(lease, 0), nullif(risk, ''), nullif(request, '')::json,
 		       case when lease <> 0 then $21::timestamptz end, case when lease <> 0 then $22::timestamptz end
 		from (select ` + unnest(standingTypes+`, line text, since timestamptz, due_at timestamptz, retries int, deferrals int,
 		             background bool, held_on uuid, lease bigint, risk text, request text`) + `) r`
