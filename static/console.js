@@ -166,6 +166,9 @@ function keepFresh(seconds) {
 
 document.addEventListener("DOMContentLoaded", () => {
   for (const region of all("[data-live]")) shown.set(region.id, region.innerHTML);
+  // Unlike autofocus, this never scrolls past the warnings above a form.
+  const first = one("[data-focus]");
+  if (first && first.getBoundingClientRect().bottom <= innerHeight) first.focus({ preventScroll: true });
   // A confirmation is said once, not again on reload.
   if (new URLSearchParams(location.search).has("done")) history.replaceState(null, "", one(".news a")?.href);
   const seconds = Number(one("main").dataset.every);

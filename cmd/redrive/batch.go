@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"redrive/internal/audit"
@@ -205,6 +204,7 @@ func printBatch(p printer, b review.Batch) {
 		p.fact("Started", fmt.Sprintf("%s by %s: %s", cellText(b.StartedAt), b.StartedBy, b.Reason))
 		p.fact("Progress", fmt.Sprintf("%d succeeded, %d failed, %d skipped, %d under way, %d not started",
 			b.Succeeded, b.Failed, b.Skipped, b.Outstanding, b.Remaining))
+		p.fact("Routes not tried", b.Untried)
 		p.fact("Waiting", strings.Join(b.WaitingFor, " "))
 		for _, skip := range b.Skips {
 			p.fact("Skipped", fmt.Sprintf("%d: %s", skip.Count, skip.Why))
@@ -227,6 +227,9 @@ func printBatch(p printer, b review.Batch) {
 
 func printNextSteps(p printer, b review.Batch) {
 	p.row()
+	if n := b.MayRepeat(); n > 0 {
+		p.line("Warning: %d may already have taken effect. Any that did will take effect a second time.", n)
+	}
 	switch {
 	case b.Total > review.TrialSize && (b.Action == audit.Replay || b.Action == audit.Refetch):
 		p.line("Nothing has run. To try ten first: redrive batch start %d --try-first --reason REASON", b.ID)
@@ -235,7 +238,7 @@ func printNextSteps(p printer, b review.Batch) {
 	default:
 		p.line("There is nothing to run.")
 	}
-	if slices.ContainsFunc(b.Risks, func(r review.RiskShare) bool { return r.Risk == review.RiskUnknown && r.LeftOut }) {
+	if b.UnknownLeftOut() > 0 {
 		p.line("Those left out as unknown may have taken effect. To list them: redrive batch items %d --state left_out", b.ID)
 		p.line("To add them, once the application has told you: redrive batch include-unknown %d", b.ID)
 	}

@@ -59,6 +59,7 @@ func TestUnknownOutcomesAreSettledFromTheCommandLine(t *testing.T) {
 	assert.NoError(t, os.WriteFile("shipped.txt", []byte("in_evt_lost"), 0o600))
 	expectExit(t, 0, "among the unknown outcomes of batch "+batch, "batch preview mark-done --ids shipped.txt --unknown-of "+batch)
 	expectExit(t, 0, "To start: redrive batch start "+batch, "batch include-unknown "+batch)
+	expectExit(t, 0, "a second time", "batch show "+batch)
 	expectExit(t, 0, "1 succeeded", "batch start "+batch+" -r unshipped")
 
 	t.Setenv("REDRIVE_TOKEN", s.Token("auditor"))

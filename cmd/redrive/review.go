@@ -106,7 +106,9 @@ func (c reviewShowCommand) Run(ctx context.Context, term *terminal) error {
 			cause.Failed, cause.Retrying, cause.Held, cause.Unsupported, cause.Conflicts))
 		p.fact("First seen", cause.FirstAt)
 		p.fact("Last seen", cause.LastAt)
-		p.fact("Succeeding since", cause.SucceedingSince)
+		if cause.Recovered() {
+			p.fact("Succeeding since", cause.SucceedingSince)
+		}
 		p.fact("Next step", cause.NextStep)
 		for _, note := range cause.Notes {
 			p.fact("Note", describeNote(note))

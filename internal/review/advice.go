@@ -91,10 +91,11 @@ func (d *dossier) advice() Advice {
 	if newer != nil {
 		a.Newer, a.Why = newer.ref(), say("A newer event for this ", d.objectName())
 		if newer.State == inbox.Done && newer.Effect == inbox.EffectYes {
-			a.Why = a.Why.say(" was applied at ").at(*newer.SettledAt).say(". ")
+			a.Why = a.Why.say(" was applied at ").at(*newer.SettledAt)
 		} else {
-			a.Why = a.Why.say(" was received at ").at(newer.ReceivedAt).say(". ")
+			a.Why = a.Why.say(" was received at ").at(newer.ReceivedAt)
 		}
+		a.Why = a.Why.say(" (", newer.EventID, "). ")
 	}
 	var why string
 	a.Action, why = d.recommend(newer != nil)

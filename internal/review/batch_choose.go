@@ -62,8 +62,11 @@ func (s *Service) chooseEvents(ctx context.Context, tx pgx.Tx, scope access.Scop
 		}
 		words += fmt.Sprintf(", among the unknown outcomes of batch %d", req.UnknownOf)
 	}
-	// A key may hold spaces or commas, so a line is taken apart only if it matches nothing as it stands.
+	// A key may hold spaces or commas, so a line, and then a spreadsheet's cell, is taken apart only if it matches nothing as it stands.
 	missing, err := search.find(ctx, lines)
+	if err == nil && slices.ContainsFunc(missing, func(line string) bool { return strings.Contains(line, "\t") }) {
+		missing, err = search.find(ctx, distinctTerms(strings.Split(strings.Join(missing, "\t"), "\t")))
+	}
 	if err == nil {
 		missing, err = search.find(ctx, pastedTerms(missing))
 	}

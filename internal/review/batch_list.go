@@ -21,7 +21,9 @@ func (s *Service) Batch(ctx context.Context, p *access.Principal, id int64) (Bat
 	if err != nil {
 		return Batch{}, err
 	}
-	return b.view(p), nil
+	view := b.view(p)
+	view.Untried, err = s.untriedRoutes(ctx, b)
+	return view, err
 }
 
 func (s *Service) visibleBatch(ctx context.Context, p *access.Principal, id int64) (*storedBatch, error) {
@@ -100,7 +102,10 @@ func (s *Service) BatchItems(ctx context.Context, p *access.Principal, id int64,
 		page := ItemPage{Items: []Item{}}
 		var item Item
 		var route, ordinal, last int
-		args := pgx.NamedArgs{"batch": id, "states": states, "routes": len(b.routes), "after": after, "limit": limit + 1}
+		args := pgx.NamedArgs{"batch": id, "states": states, "routes": len(b.routes), "after": after, "limit": limit + 1, "why": ""}
+		if q.Unknown {
+			args["why"] = whyUnknown
+		}
 		r.ask(itemsSQL, args, []any{&item.Event, &item.State, &item.Why, &route, &ordinal, &item.EventID, &item.Type, &item.ObjectID, &item.OperationKey}, func() {
 			if len(page.Items) == limit {
 				page.NextCursor = new(strconv.Itoa(last))
@@ -122,6 +127,7 @@ const itemsSQL = `
 		LATERAL (
 			SELECT * FROM redrive.batch_items
 			WHERE (batch, state, route) = (@batch::bigint, s.state::redrive.item_state, r.route) AND ordinal > @after::bigint
+				AND @why::text IN ('', why)
 			ORDER BY ordinal LIMIT @limit::int) run
 		ORDER BY ordinal LIMIT @limit::int) i
 	LEFT JOIN LATERAL (SELECT event_id, object_id, operation_key, kind FROM redrive.events WHERE id = i.event LIMIT 1) e ON true

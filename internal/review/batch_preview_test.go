@@ -70,6 +70,9 @@ func TestBatchFromTickedRowsOrAPastedList(t *testing.T) {
 	d.same("ticked", eventIDsOf(d.items(ticked, "")), "[evt_5 evt_6]")
 	d.same("a search", d.preview(review.BatchRequest{Action: audit.Replay, Filter: review.Filter{Query: "fulfil order:or_1"}}).Total, 1)
 
+	row := d.preview(review.BatchRequest{Action: audit.Replay, List: "evt_order\t\tfulfil order:or_1"})
+	d.same("a spreadsheet's row", []int{row.Total, row.NotFound.Count}, []int{1, 0})
+
 	var tooMany strings.Builder
 	for n := range review.MaxBatchTerms + 1 {
 		fmt.Fprintf(&tooMany, "evt_%d\n", n)

@@ -88,8 +88,9 @@ type Batch struct {
 	Pace       float64     `json:"pace"` // events a second, lately
 	Halt       BatchHalt   `json:"halt,omitempty"`
 	HaltReason string      `json:"halt_reason,omitempty"`
-	WaitingFor []string    `json:"waiting_for"` // sentences
-	Skips      []BatchSkip `json:"skips"`       // the commonest first
+	WaitingFor []string    `json:"waiting_for"`              // sentences
+	Untried    []string    `json:"untried_routes,omitempty"` // that a successful trial did not reach; not in lists
+	Skips      []BatchSkip `json:"skips"`                    // the commonest first
 
 	// MissingPermission is what the viewer lacks to start the batch, if anything.
 	MissingPermission config.Permission `json:"missing_permission,omitempty"`
@@ -181,9 +182,10 @@ var ItemStates = []ItemState{ItemWaiting, ItemRequested, ItemHeld, ItemSucceeded
 
 // ItemQuery pages through a batch's items in the order in which they run.
 type ItemQuery struct {
-	State  ItemState // empty for all
-	Cursor string
-	Limit  int
+	State   ItemState // empty for all
+	Unknown bool      // only those left out because they may have taken effect
+	Cursor  string
+	Limit   int
 }
 
 // Item is one event of a batch. Its identities are empty once retention has removed the event.

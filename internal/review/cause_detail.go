@@ -79,6 +79,11 @@ func countTypes(runs []run) []TypeCount {
 	return types
 }
 
+// TellsRecovery reports whether the next step already says since when the route has been succeeding.
+func (d CauseDetail) TellsRecovery() bool {
+	return d.SucceedingSince != nil && slices.ContainsFunc(d.NextStep, func(p Phrase) bool { return p.Time.Equal(*d.SucceedingSince) })
+}
+
 func (c Cause) nextStep() Sentence {
 	switch {
 	case c.Total == 0:
@@ -93,7 +98,7 @@ func (c Cause) nextStep() Sentence {
 			"Find out from the application which did: mark those as done, and replay the others.")
 	case c.RouteInfo != nil && c.RouteInfo.Pause != nil:
 		return say("The route is paused. Once the cause is fixed, resume it and try a few replays before the rest.")
-	case c.Failed == 0 && c.Class == inbox.CauseProvider:
+	case c.OnlyWaits():
 		return say("These events wait for the provider and spend no retries. They move on by themselves when it answers.")
 	case c.Failed == 0:
 		return say("Redrive is still retrying these events. Any that run out of retries will wait here for a person.")

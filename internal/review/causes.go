@@ -69,6 +69,14 @@ func (s *Service) OpenCauses(ctx context.Context, p *access.Principal) (int, err
 // stopped counts the events that will not move unless someone acts.
 func (c Cause) stopped() int64 { return c.Failed + c.Unsupported + c.Conflicts }
 
+// OnlyWaits reports whether the events wait for the provider, as their replays would.
+func (c Cause) OnlyWaits() bool { return c.Class == inbox.CauseProvider && c.Failed == 0 }
+
+// Recovered reports whether the route works again. Other objects' successes say nothing for events that still wait for the provider.
+func (c Cause) Recovered() bool {
+	return c.SucceedingSince != nil && (c.Class != inbox.CauseProvider || c.Retrying == 0)
+}
+
 func (c Cause) needsPerson() bool {
 	return c.Escalations > 0 || c.stopped() > 0 && c.Status != CauseResolved
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -128,6 +129,9 @@ func (r *reading) delay(at line, kind DelayKind, group []wait, summaries map[int
 		}
 	}
 	cause := summaries[d.Cause]
+	if rest, isSentence := strings.CutPrefix(cause, "The "); isSentence {
+		cause = "the " + rest
+	}
 	if len(byCause) > 1 {
 		cause = "most often: " + cause
 	}

@@ -97,7 +97,7 @@ func TestAdviceIsRefetchOnceANewerEventExists(t *testing.T) {
 	d := s.detail(s.operator, old)
 	assert.Equal(t, "advice", d.Advice.Action, audit.Refetch)
 	assert.Equal(t, "same object", providerIDs(d.SameObject), "evt_new")
-	mentions(t, d.Advice.Why.Format(func(time.Time) string { return "TIME" }), "A newer event for this subscription was applied at TIME.")
+	mentions(t, d.Advice.Why.Format(func(time.Time) string { return "TIME" }), "A newer event for this subscription was applied at TIME (evt_new).")
 	assert.Equal(t, "another source's newer event", s.detail(s.operator, oldAtShop).Advice.Newer, nil)
 
 	s.receive("shop", "evt_new", "customer.subscription.updated", "sub_1")

@@ -229,7 +229,7 @@ func TestEveryPendingEventSaysWhy(t *testing.T) {
 	assert.Equal(t, "delays", strings.Join(told, " "), "orders:queued:1 receipts:retry:1 entitlements:provider:1 ledger:held_order:1 fulfilment:held_operation:1")
 	assert.Equal(t, "sentence", delays.Delays[2].Sentence.Format(func(time.Time) string { return "TIME" }),
 		"1 event on entitlements has been waiting since TIME, because the provider's current state cannot be read "+
-			"(The provider is throttling); it is tried again at TIME; the owner is Payments on-call.")
+			"(the provider is throttling); it is tried again at TIME; the owner is Payments on-call.")
 
 	s.pause("receipts")
 	e := s.detail(s.support, retrying)

@@ -92,7 +92,7 @@ func (e row) waitingReason() string {
 	case inbox.StatusRetry:
 		return fullStop("Waiting for a retry. " + Capitalised(cmp.Or(e.stored, "the last attempt did not succeed")))
 	case inbox.StatusProvider:
-		return fullStop("Waiting for the provider. " + Capitalised(cmp.Or(e.stored, "its API cannot be read just now")))
+		return fullStop("Waiting to fetch the current state. " + Capitalised(cmp.Or(e.stored, "the provider's API cannot be read just now")))
 	case inbox.StatusHeldOrder:
 		return "Waiting for " + other + " of the same object, which must go first."
 	case inbox.StatusHeldOperation:

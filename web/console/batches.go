@@ -70,9 +70,11 @@ func showBatch(v *visit) error {
 	if batch.State != review.BatchPreview {
 		return v.render(views.Batch(view, v.form))
 	}
-	view.LeftOutItems, err = v.review.BatchItems(v.ctx, v.who, batch.ID, review.ItemQuery{State: review.ItemLeftOut, Limit: review.MaxLimit})
-	if err != nil {
-		return err
+	if batch.UnknownLeftOut() > 0 {
+		query := review.ItemQuery{State: review.ItemLeftOut, Unknown: true, Limit: review.MaxLimit}
+		if view.Unsettled, err = v.review.BatchItems(v.ctx, v.who, batch.ID, query); err != nil {
+			return err
+		}
 	}
 	return v.render(views.BatchPreview(view, v.form))
 }

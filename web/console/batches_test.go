@@ -110,13 +110,44 @@ func TestUnknownOutcomesAreLeftOutUntilSettled(t *testing.T) {
 
 	operator.get("/review").shows("#causes", "May have taken effect").press("Settle…").press("Mark these done").is(http.StatusBadRequest).shows("[role=alert]", "No events were chosen")
 	operator.get("/review").press("Settle…").shows("h1", "may already have taken effect").shows(".list", "Unknown outcome", "Left out").
-		shows("#left-out", "evt_shipped", "in_evt_lost").press("Mark these done", "list", "in_evt_shipped").press("Mark 1 event done", "reason", "The warehouse has it")
+		shows("#left-out", "evt_shipped", "in_evt_lost").press("Mark these done", "list", "in_evt_shipped").hides("a second time").
+		press("Mark 1 event done", "reason", "The warehouse has it")
 	s.Reaches("evt_shipped", "done")
-	operator.get("/review").press("Settle…").press("Include the 1 unknown").press("Replay 1 event", "reason", "The warehouse lacks it")
+	operator.get("/review").press("Settle…").hides("a second time").press("Include the 1 unknown").shows(".notice.bad", "a second time").
+		press("Replay 1 event", "reason", "The warehouse lacks it")
 	s.Reaches("evt_lost", "done")
 	if calls := s.calledSince(3); !slices.Equal(calls, []string{"evt_lost"}) {
 		t.Errorf("the application saw %v", calls)
 	}
+}
+
+func TestOnlyUnknownOutcomesAreListedToSettle(t *testing.T) {
+	s := newSite(t)
+	s.send("billing", "evt_history", "charge.updated", `{"id":"ch_1","object":"charge"}`)
+	s.Reaches("evt_history", "failed")
+	s.App.Answer(http.StatusBadGateway, "")
+	s.failed("evt_lost")
+	preview := s.as("operator").get("/events?state=failed").press("Refetch…").shows(".list", "Cannot be refetched")
+	if listed := preview.Find("#left-out").Text(); listed != "evt_lost\tin_evt_lost" {
+		t.Errorf("listed %q", listed)
+	}
+}
+
+func TestATrialSaysWhichRoutesItDidNotReach(t *testing.T) {
+	s := newSite(t)
+	for i := range 10 {
+		s.send("billing", fmt.Sprint("evt_", i), "charge.updated", fmt.Sprintf(`{"id":"ch_%d","object":"charge"}`, i))
+		s.Reaches(fmt.Sprint("evt_", i), "failed")
+	}
+	s.failed("evt_shipment")
+	s.repair()
+	operator := s.as("operator")
+	batch := operator.get("/review").press("Replay all 11 failed").press("Try 10 first", "reason", "Fixed").path()
+	operator.await(batch, "Trial over: 10 succeeded").shows("#progress", "The trial ran nothing on fulfilment.")
+
+	cause := operator.await("/review", "1 failed").follow("422").path()
+	s.Accept("evt_fine")
+	operator.await(cause, "has been succeeding again since").hides("Route succeeding again")
 }
 
 func TestHaltResumeAndCancel(t *testing.T) {

@@ -24,7 +24,7 @@ func TestRefetchIsRecommendedAndShowsWhatDiffered(t *testing.T) {
 	operator.get(event+"/replay").shows("main", "A newer event", "Recommended: refetch").
 		follow("Refetch instead").press("Refetch event", "reason", "The snapshot is stale")
 	s.as("support").await("/delays", "Waiting for the provider").shows("main", "evt_old", "Payments on-call")
-	waiting := operator.await("/review", "1 retrying")
+	waiting := operator.await("/review", "1 waiting for the provider")
 	if urged := waiting.words("#causes li button") + waiting.follow("provider").words("#actions .primary"); urged != "" {
 		t.Errorf("a cause that waits for the provider urges %q", urged)
 	}

@@ -76,6 +76,15 @@ func TestScript(t *testing.T) {
 	s.failed("evt_new")
 	b.until(`one(".news").innerText === "1 new" && ` + underPointer + `.innerText === "evt_11"`)
 
+	t.Log("a reason takes the focus, unless that would scroll past the risks")
+	preview := s.as("operator").get("/review").press("Replay…").path()
+	b.do(chromedp.EmulateViewport(360, 400))
+	b.open(preview)
+	b.until(`scrollY === 0 && document.activeElement === document.body && !one("main [autofocus]")`)
+	b.do(chromedp.EmulateViewport(1360, 900))
+	b.open(preview)
+	b.until(`document.activeElement.id === "reason"`)
+
 	t.Log("a batch updates in place, but not the button under the pointer")
 	s.repair()
 	running := s.as("operator").get("/review").press("Replay…").press("Replay 13 events", "reason", "Slowly", "rate", "0.01")

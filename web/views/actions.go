@@ -28,7 +28,7 @@ type EventAction struct {
 var (
 	Replay = EventAction{
 		"replay", audit.Replay, config.EventsReplay, DoneRequested, "Replay", iconReplay,
-		"Runs the stored event through its route again. An operation that was already applied is not repeated.",
+		"Runs the stored event through its route again. An operation that is known to have been applied is not repeated.",
 		func(a review.Actions) review.Availability { return a.Replay },
 	}
 	Refetch = EventAction{

@@ -724,7 +724,7 @@ func reasonField(form Form, focus bool) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = input(form, "reason", "Reason", "Kept in the audit trail with your name. Leave out customers’ details.", templ.Attributes{"required": true, "maxlength": id(review.MaxReason), "autofocus": focus, "autocomplete": "off"}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = input(form, "reason", "Reason", "Kept in the audit trail with your name. Leave out customers’ details.", templ.Attributes{"required": true, "maxlength": id(review.MaxReason), "data-focus": focus, "autocomplete": "off"}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -327,7 +327,7 @@ func lookupAnswer(result review.LookupResult) templ.Component {
 				}
 				return nil
 			})
-			templ_7745c5c3_Err = stat("Waiting for").Render(templ.WithChildren(ctx, templ_7745c5c3_Var13), templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = stat("Waited so far").Render(templ.WithChildren(ctx, templ_7745c5c3_Var13), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
