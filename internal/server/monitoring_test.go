@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"redrive/internal/testkit/assert"
@@ -35,4 +36,12 @@ func TestTheManualNamesExactlyTheMetricsServed(t *testing.T) {
 	served := namesIn(get(s, s.ConsoleURL+"/metrics").Body, `# TYPE (redrive_\w+)`)
 	assert.Equal(t, "the tables", namesIn(manual, "(?m)^\\| `(redrive_\\w+)`"), served)
 	assert.Equal(t, "the whole page, with its rules", namesIn(manual, `(redrive_\w+)`), served)
+}
+
+func TestRejectionCountersExistBeforeTheFirstRejection(t *testing.T) {
+	s := servertest.Start(t, servertest.Options{Config: strings.ReplaceAll(servertest.Billing, "billing", "untouched")})
+	want := `redrive_rejections_total{reason="wrong_signature",source="untouched"} 0`
+	if metrics := get(s, s.ConsoleURL+"/metrics").Body; !strings.Contains(metrics, want) {
+		t.Errorf("no %s in:\n%s", want, metrics)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"redrive/internal/inbox"
+	"redrive/internal/provider"
 )
 
 var (
@@ -25,6 +26,13 @@ func countersFor(source string) counters {
 	c := counters{receipts: map[inbox.Disposition]prometheus.Counter{}, unavailable: receiptsTotal.WithLabelValues(source, "unavailable")}
 	for _, disposition := range []inbox.Disposition{inbox.Stored, inbox.Duplicate, inbox.Conflicting} {
 		c.receipts[disposition] = receiptsTotal.WithLabelValues(source, string(disposition))
+	}
+	// increase() overlooks whatever a series counts before its first scrape.
+	for _, reason := range []string{
+		provider.ReasonMissingSignature, provider.ReasonMalformedSignature, provider.ReasonWrongSignature,
+		provider.ReasonStaleTimestamp, provider.ReasonFutureTimestamp, inbox.RejectedTooLarge, inbox.RejectedEncoding,
+	} {
+		rejectionsTotal.WithLabelValues(source, reason)
 	}
 	return c
 }
