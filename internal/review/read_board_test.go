@@ -90,6 +90,18 @@ func TestOverviewFollowsAnIncident(t *testing.T) {
 	assert.Equal(t, "an unknown period", faultOf(s.Overview(t.Context(), s.support, "year")), fault.Invalid)
 }
 
+func TestVerdictTellsAProvidersOutageFromPastFailures(t *testing.T) {
+	s := newScene(t)
+	s.workerIsLive()
+	for i, result := range []inbox.Result{refused, throttled, accepted} {
+		s.receive("billing", fmt.Sprint("evt_", i), "customer.subscription.updated", fmt.Sprint("sub_", i))
+		s.work("entitlements", result)
+	}
+	verdict := s.overview(s.operator).Verdict
+	assert.Equal(t, "headline", verdict.Headline.String(), "1 failed event needs a person")
+	mentions(t, fmt.Sprint(verdict.Also), "Entitlements waiting for the provider since", "1 affected")
+}
+
 func TestOverviewWarnsOfStuckMachinery(t *testing.T) {
 	// A server of its own, because transaction ids are shared by all of a server's databases.
 	pool := pgtest.Open(t, pgtest.NewServer(t).URL())

@@ -38,14 +38,10 @@ func (o Overview) verdict(causes []Cause, rejections []Rejection) Verdict {
 // failures does not let a few events that are failing now hide many that an earlier fault left behind.
 func (o Overview) failures(causes []Cause) []Verdict {
 	failing, affected := o.failing(causes)
-	switch left := o.leftFailed(); {
-	case left.Tone != "" && failing.Tone != ToneBad:
-		return []Verdict{left}
-	case o.States[inbox.Failed]-affected > affected:
-		return []Verdict{left, failing}
-	default:
-		return []Verdict{failing}
+	if failing.Tone != ToneBad || o.States[inbox.Failed]-affected > affected {
+		return []Verdict{o.leftFailed(), failing}
 	}
+	return []Verdict{failing}
 }
 
 // naming names the first of some routes and counts the rest.
@@ -89,27 +85,30 @@ func (o Overview) routesThat(test func(RouteHealth) bool) (routes []RouteHealth,
 	return routes, names, pending
 }
 
-// failing reports the routes on which nothing has succeeded since their last failure.
+// failing reports the routes on which nothing has succeeded since their last failure, or whose events wait for the provider.
 func (o Overview) failing(causes []Cause) (v Verdict, affected int64) {
 	causes = where(causes, func(c Cause) bool { return c.Failed+c.Retrying > 0 })
 	onRoute := func(h RouteHealth) []Cause {
-		return where(causes, func(c Cause) bool { return c.Source == h.Source && c.Route == h.Name })
+		own := where(causes, func(c Cause) bool { return c.Source == h.Source && c.Route == h.Name })
+		if slices.ContainsFunc(own, func(c Cause) bool { return !c.Recovered() && !c.OnlyWaits() }) {
+			return own
+		}
+		// The provider's outage does not make a route's past failures present again.
+		return where(own, Cause.OnlyWaits)
 	}
-	routes, names, _ := o.routesThat(func(h RouteHealth) bool {
-		return slices.ContainsFunc(onRoute(h), func(c Cause) bool { return c.SucceedingSince == nil })
-	})
+	routes, names, _ := o.routesThat(func(h RouteHealth) bool { return len(onRoute(h)) > 0 })
 	if len(routes) == 0 {
 		return Verdict{}, 0
 	}
 	tone, since, trouble := ToneWarning, o.At, " waiting for the provider since "
 	var distinct int64
 	for _, h := range routes {
-		if h.Failed > 0 || h.Late {
-			tone = ToneBad
-		}
 		for _, c := range onRoute(h) {
+			if h.Late || h.Failed > 0 && !c.OnlyWaits() {
+				tone = ToneBad
+			}
 			affected, distinct = affected+c.Total, distinct+1
-			if c.Class != inbox.CauseProvider || c.Failed > 0 {
+			if !c.OnlyWaits() {
 				trouble = " failing since "
 			}
 			if c.FirstAt.Before(since) {
