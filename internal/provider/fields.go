@@ -3,7 +3,6 @@ package provider
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -50,54 +49,22 @@ func (n *fieldNode) child(key string) *fieldNode {
 	return nil
 }
 
-// collect records the wanted members of the object or array at doc[i], and returns where it ends.
-// The first of two equal keys wins, as in gjson.
-func (n *fieldNode) collect(doc string, i int, raws []string) int {
-	isObject := doc[i] == '{'
-	i++
-	for index := 0; ; index++ {
-		if i = skipSeparators(doc, i); doc[i] == '}' || doc[i] == ']' {
-			return i + 1
-		}
-		var key string
-		if isObject {
-			end := skipString(doc, i)
-			if key, i = doc[i+1:end-1], skipSeparators(doc, end); strings.IndexByte(key, '\\') >= 0 {
-				key = unescape(key)
-			}
-		} else {
-			key = strconv.Itoa(index)
-		}
-		start, child := i, n.child(key)
-		wanted := child != nil && raws[child.slot] == ""
-		if wanted && child.children != nil && (doc[i] == '{' || doc[i] == '[') {
-			i = child.collect(doc, i, raws)
-		} else {
-			i = skipValue(doc, i)
-		}
-		if wanted {
-			raws[child.slot] = doc[start:i]
-		}
-	}
-}
-
 // read validates doc and finds the set's paths in it.
 func (s *fieldSet) read(doc []byte) (fields, error) {
-	if err := checkJSON(doc); err != nil {
-		return fields{}, err
-	}
-	f := s.find(view(doc))
+	f, err := s.scan(shared(doc))
 	f.doc = doc
-	return f, nil
+	return f, err
 }
 
-// find reads the set's paths in part of a document that is known to be valid.
+// find reads the set's paths in part of a valid document. A part that is missing has none of them.
 func (s *fieldSet) find(value gjson.Result) fields {
-	f := fields{set: s, raws: make([]string, len(s.slots))}
-	if value.Type == gjson.JSON {
-		s.root.collect(value.Raw, 0, f.raws)
-	}
+	f, _ := s.scan(value.Raw)
 	return f
+}
+
+func (s *fieldSet) scan(doc string) (fields, error) {
+	found := scanner{doc: doc, raws: make([]string, len(s.slots))}
+	return fields{set: s, raws: found.raws}, found.scan(&s.root)
 }
 
 // fields is one document's values at a fieldSet's paths.

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,90 +12,14 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// MaxDepth is how deep a document's objects and arrays may nest.
-const MaxDepth = 128
-
-var (
-	errNotJSON = errors.New("the body is not valid JSON")
-	errTooDeep = fmt.Errorf("the body's JSON is nested more than %d levels deep", MaxDepth)
-)
-
-// checkJSON bounds the depth first, because the validator recurses.
-func checkJSON(doc []byte) error {
-	if tooDeep(doc) {
-		return errTooDeep
-	}
-	if !gjson.ValidBytes(doc) {
-		return errNotJSON
-	}
-	return nil
-}
-
-func tooDeep(doc []byte) bool {
-	if bytes.Count(doc, []byte("{"))+bytes.Count(doc, []byte("[")) <= MaxDepth {
-		return false
-	}
-	depth, inString := 0, false
-	for i := 0; i < len(doc); i++ {
-		switch c := doc[i]; {
-		case c == '"':
-			inString = !inString
-		case inString:
-			if c == '\\' {
-				i++
-			}
-		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return false
-}
-
-// The skip functions take valid JSON and a position within an object or array, and return the next position.
-
-func skipSeparators(doc string, i int) int {
-	for doc[i] <= ' ' || doc[i] == ',' || doc[i] == ':' {
-		i++
-	}
-	return i
-}
-
-func skipString(doc string, i int) int {
-	for i++; doc[i] != '"'; i++ {
-		if doc[i] == '\\' {
-			i++
-		}
-	}
-	return i + 1
-}
-
-func skipValue(doc string, i int) int {
-	for depth := 0; ; {
-		switch c := doc[i]; {
-		case c == '"':
-			i = skipString(doc, i)
-			continue
-		case c == '{' || c == '[':
-			depth++
-		case depth == 0 && (c <= ' ' || c == ',' || c == '}' || c == ']'):
-			return i
-		case c == '}' || c == ']':
-			depth--
-		}
-		i++
-	}
-}
-
 func withoutBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")) }
 
-// view reads doc without copying it. Whatever outlives the call must go through Text.
-func view(doc []byte) gjson.Result {
-	return gjson.Parse(unsafe.String(unsafe.SliceData(doc), len(doc))) //nolint:gosec // bodies are never written to
+// shared reads doc without copying it. Whatever outlives the call must go through Text.
+func shared(doc []byte) string {
+	return unsafe.String(unsafe.SliceData(doc), len(doc)) //nolint:gosec // bodies are never written to
 }
+
+func view(doc []byte) gjson.Result { return gjson.Parse(shared(doc)) }
 
 // Text returns a copy of a JSON string's content, or a number's every digit, and "" for any other
 // value. Unlike Result.String, it gives distinct text for distinct values, so it can serve as an id.

@@ -212,7 +212,7 @@ func TestNestingLimit(t *testing.T) {
 	_, err := s.Parse(nested(provider.MaxDepth + 1))
 	assert.Equal(t, "error", err.Error(), "the body's JSON is nested more than 128 levels deep")
 	bomb := nested(1_000_000)
-	assert.Equal(t, "allocations", testing.AllocsPerRun(1, func() { _, _ = s.Parse(bomb) }), 0)
+	assert.Equal(t, "allocations, whatever the depth", testing.AllocsPerRun(1, func() { _, _ = s.Parse(bomb) }), 1)
 }
 
 func TestTimesThatCannotBeStoredAreAbsent(t *testing.T) {
