@@ -15,7 +15,7 @@ const (
 	// Further writers fill the time that the first spends waiting for its flush, but
 	// only for a group that is worth a statement and a flush of its own.
 	maxWriters         = 4
-	worthAnotherWriter = 24
+	worthAnotherWriter = 32
 	maxGroup           = 512 // the step of redrive.group_serial
 	maxGroupBytes      = 4 << 20
 	// A larger event is written alone, so that small ones do not wait for it.
