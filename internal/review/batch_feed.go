@@ -69,6 +69,7 @@ func (b *storedBatch) room(routes []routeState) (all int, each []int32) {
 	return all, each
 }
 
+// nextItems are the oldest, except that a trial takes from each route in turn.
 func (t *turn) nextItems(ctx context.Context, seen *survey) ([]batchItem, error) {
 	all, each := t.b.room(seen.routes)
 	if all <= 0 {
@@ -80,9 +81,11 @@ func (t *turn) nextItems(ctx context.Context, seen *survey) ([]batchItem, error)
 			SELECT i.event, i.route, i.ordinal, i.revision
 			FROM unnest(@each::int[]) WITH ORDINALITY AS r (room, n)
 			CROSS JOIN LATERAL (
-				SELECT * FROM redrive.batch_items WHERE (batch, state, route) = (@batch::bigint, 'waiting', r.n::int - 1)
+				SELECT *, CASE WHEN @trial::boolean THEN row_number() OVER (ORDER BY ordinal) END AS turn
+				FROM redrive.batch_items WHERE (batch, state, route) = (@batch::bigint, 'waiting', r.n::int - 1)
 				ORDER BY ordinal LIMIT least(r.room, @all::int)) i
-			ORDER BY i.ordinal LIMIT @all::int`, pgx.NamedArgs{"batch": t.b.ID, "each": each, "all": all},
+			ORDER BY i.turn, i.ordinal LIMIT @all::int`,
+			pgx.NamedArgs{"batch": t.b.ID, "each": each, "all": all, "trial": t.b.pacing.TrialEnd > 0},
 			[]any{&item.event, &item.route, &item.ordinal, &item.revision}, func() { items = append(items, item) })
 		err = r.send(ctx)
 		return items, err

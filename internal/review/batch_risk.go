@@ -29,7 +29,7 @@ func (b Batch) MayRepeat() int {
 	})
 }
 
-// untriedRoutes names the routes about which a successful trial says nothing, since it took the oldest events.
+// untriedRoutes names the routes about which a successful trial says nothing: paused ones, or ones that it ended too soon for.
 func (s *Service) untriedRoutes(ctx context.Context, b *storedBatch) ([]string, error) {
 	if b.State != BatchHalted || b.Halt != HaltOnTrial || b.Failed > 0 {
 		return nil, nil

@@ -133,7 +133,8 @@ func TestOnlyUnknownOutcomesAreListedToSettle(t *testing.T) {
 	}
 }
 
-func TestATrialSaysWhichRoutesItDidNotReach(t *testing.T) {
+// tenOlderFailuresAndAShipment fail on two routes, which are then repaired.
+func tenOlderFailuresAndAShipment(t *testing.T) *site {
 	s := newSite(t)
 	for i := range 10 {
 		s.send("billing", fmt.Sprint("evt_", i), "charge.updated", fmt.Sprintf(`{"id":"ch_%d","object":"charge"}`, i))
@@ -141,9 +142,24 @@ func TestATrialSaysWhichRoutesItDidNotReach(t *testing.T) {
 	}
 	s.failed("evt_shipment")
 	s.repair()
+	return s
+}
+
+func TestATrialTakesFromEveryRoute(t *testing.T) {
+	s := tenOlderFailuresAndAShipment(t)
 	operator := s.as("operator")
 	batch := operator.get("/review").press("Replay all 11 failed").press("Try 10 first", "reason", "Fixed").path()
+	operator.await(batch, "Trial over: 10 succeeded").hides("The trial ran nothing")
+	s.Reaches("evt_shipment", "done")
+}
+
+func TestATrialSaysWhichRoutesItDidNotReach(t *testing.T) {
+	s := tenOlderFailuresAndAShipment(t)
+	operator := s.as("operator")
+	operator.post("/routes/fulfilment/pause", "reason", "Not yet")
+	batch := operator.get("/review").press("Replay all 11 failed").press("Try 10 first", "reason", "Fixed").path()
 	operator.await(batch, "Trial over: 10 succeeded").shows("#progress", "The trial ran nothing on fulfilment.")
+	operator.post("/routes/fulfilment/resume", "reason", "Now")
 
 	cause := operator.await("/review", "1 failed").follow("422").path()
 	s.Accept("evt_fine")
