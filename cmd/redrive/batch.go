@@ -231,7 +231,7 @@ func printNextSteps(p printer, b review.Batch) {
 		p.line("Warning: %d may already have taken effect. Any that did will take effect a second time.", n)
 	}
 	switch {
-	case b.Total > review.TrialSize && (b.Action == audit.Replay || b.Action == audit.Refetch):
+	case b.Total > review.TrialSize && b.Action.RunsHandler():
 		p.line("Nothing has run. To try ten first: redrive batch start %d --try-first --reason REASON", b.ID)
 	case b.Total > 0:
 		p.line("Nothing has run. To start: redrive batch start %d --reason REASON", b.ID)

@@ -50,6 +50,9 @@ const (
 	RetireKey Action = "retire_key"
 )
 
+// RunsHandler reports whether the action has its event run again.
+func (a Action) RunsHandler() bool { return a == Replay || a == Refetch }
+
 // Record is one line of the trail. It never holds a payload. Zero values mean "none".
 type Record struct {
 	Seq     int64     `json:"seq"`

@@ -104,7 +104,7 @@ func (c *change) carryOut(ctx context.Context, cmd Command, steps []*step) error
 			s.record.Detail = map[string]string{"force": "true"}
 		}
 		stateEffects(s.record, config.None)
-		if cmd.Action == audit.Replay || cmd.Action == audit.Refetch {
+		if cmd.Action.RunsHandler() {
 			stateEffects(s.record, s.Route.SideEffects)
 		} else if cmd.Action == audit.Restore && s.entry.restoreTo == StatusReady && s.Route != nil {
 			stateEffects(s.record, s.Route.SideEffects)

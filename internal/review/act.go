@@ -27,8 +27,6 @@ var actionPermissions = map[audit.Action]config.Permission{
 }
 
 // runsHandler reports whether an action ends in a call to the route's handler.
-func runsHandler(action audit.Action) bool { return action == audit.Replay || action == audit.Refetch }
-
 // Act replays, refetches, dismisses, restores or marks done one event.
 func (s *Service) Act(ctx context.Context, p *access.Principal, id int64, action audit.Action, req ActionRequest) (ActionResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
@@ -38,7 +36,7 @@ func (s *Service) Act(ctx context.Context, p *access.Principal, id int64, action
 		return ActionResult{}, fault.New(fault.Invalid, "The action must be replay, refetch, dismiss, restore or mark_done.")
 	}
 	perms := []config.Permission{perm}
-	if req.Force && runsHandler(action) {
+	if req.Force && action.RunsHandler() {
 		perms = append(perms, config.EventsForce)
 	}
 	reason, badReason := s.reason(req.Reason)
@@ -48,7 +46,7 @@ func (s *Service) Act(ctx context.Context, p *access.Principal, id int64, action
 		return ActionResult{}, err
 	case badReason != nil:
 		return ActionResult{}, badReason
-	case req.Force && !runsHandler(action):
+	case req.Force && !action.RunsHandler():
 		return ActionResult{}, fault.New(fault.Invalid, "Only a replay or a refetch can be forced.")
 	}
 	verdicts, err := s.inbox.Act(ctx, inbox.Command{
@@ -63,7 +61,7 @@ func (s *Service) Act(ctx context.Context, p *access.Principal, id int64, action
 		return ActionResult{}, s.refuse(ctx, subject, verdict.Refusal)
 	}
 	result := ActionResult{Event: id, Action: action, Seq: verdict.Seq}
-	if route := verdict.Route; route != nil && runsHandler(action) {
+	if route := verdict.Route; route != nil && action.RunsHandler() {
 		result.Route, result.SideEffects, result.ExternalSideEffects = route.Name, route.SideEffects, route.SideEffects != config.None
 	}
 	return result, nil
@@ -147,7 +145,7 @@ func (s *Service) authoriseEvent(ctx context.Context, p *access.Principal, id in
 	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return attempt, fmt.Errorf("identify an event: %w", err)
 	}
-	if route := s.route(attempt.Source, attempt.Route); route != nil && runsHandler(attempt.Action) {
+	if route := s.route(attempt.Source, attempt.Route); route != nil && attempt.Action.RunsHandler() {
 		attempt.SideEffects, attempt.ExternalSideEffects = string(route.SideEffects), route.SideEffects != config.None
 	}
 	for _, perm := range perms {

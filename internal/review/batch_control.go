@@ -223,7 +223,7 @@ func (b *storedBatch) records(by audit.Actor, action audit.Action, reason string
 			if b.pacing.Rate > 0 {
 				record.Detail["rate"] = strconv.FormatFloat(b.pacing.Rate, 'f', -1, 64)
 			}
-			if runsHandler(b.Action) {
+			if b.Action.RunsHandler() {
 				record.SideEffects, record.ExternalSideEffects = string(gravest), gravest != config.None
 			}
 		} else if len(b.Sources) == 1 {

@@ -51,7 +51,7 @@ func (t *turn) feed(ctx context.Context, seen *survey) error {
 // room from the other routes, but a route that has a window's worth of them gets no more.
 func (b *storedBatch) room(routes []routeState) (all int, each []int32) {
 	window := b.pacing.window()
-	if !runsHandler(b.Action) {
+	if !b.Action.RunsHandler() {
 		window = math.MaxInt32
 	}
 	moving := 0
@@ -102,7 +102,7 @@ const whyGraver = "The routes have changed since the preview, and it would now d
 // that would now run with graver side effects than the preview stated, and returns the other items.
 func (t *turn) skipGraver(ctx context.Context, source string, items []batchItem) ([]batchItem, error) {
 	unnamed := where(items, func(item batchItem) bool { route := t.b.routes[item.route]; return route.Guessed || route.Name == "" })
-	if len(unnamed) == 0 || !runsHandler(t.b.Action) {
+	if len(unnamed) == 0 || !t.b.Action.RunsHandler() {
 		return items, nil
 	}
 	targets := make([]inbox.Target, len(unnamed))
@@ -136,7 +136,7 @@ func (t *turn) ask(ctx context.Context, source string, items []batchItem, seen *
 	targets := make([]inbox.Target, len(items))
 	for i := range items {
 		targets[i] = inbox.Target{Event: items[i].event, Revision: &items[i].revision}
-		if route := t.b.routes[items[i].route]; runsHandler(t.b.Action) && !route.Guessed {
+		if route := t.b.routes[items[i].route]; t.b.Action.RunsHandler() && !route.Guessed {
 			targets[i].Route, targets[i].SideEffects = route.Name, route.SideEffects
 		}
 	}
@@ -177,7 +177,7 @@ func (b *storedBatch) afterAsking(item batchItem, verdict inbox.Verdict) itemMov
 	switch {
 	case verdict.Refusal != "":
 		return itemMove{item, ItemSkipped, verdict.Refusal}
-	case runsHandler(b.Action):
+	case b.Action.RunsHandler():
 		return itemMove{batchItem: item, to: ItemRequested}
 	}
 	return itemMove{batchItem: item, to: ItemSucceeded}

@@ -148,7 +148,7 @@ func (s *Service) freeze(ctx context.Context, tx pgx.Tx, b *storedBatch, scope a
 	}
 	whyNoRefetch := s.whyNoRefetch(b)
 	args := pgx.NamedArgs{
-		"batch": b.ID, "most": MaxBatchEvents + 1, "route_of_kind": routeOfKind, "runs_handler": runsHandler(b.Action),
+		"batch": b.ID, "most": MaxBatchEvents + 1, "route_of_kind": routeOfKind, "runs_handler": b.Action.RunsHandler(),
 		"include_unknown": b.IncludeUnknown, "why_gone": whyPayloadGone, "why_unknown": whyUnknown, "related": mostRelated,
 		"why_no_refetch": whyNoRefetch,
 	}

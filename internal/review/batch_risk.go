@@ -25,7 +25,7 @@ func (b Batch) UnknownLeftOut() int {
 // MayRepeat counts the events that the batch would run although they may have acted on the outside world already.
 func (b Batch) MayRepeat() int {
 	return b.count(func(r RiskShare) bool {
-		return runsHandler(b.Action) && r.Risk == RiskUnknown && !r.LeftOut && r.SideEffects == config.External
+		return b.Action.RunsHandler() && r.Risk == RiskUnknown && !r.LeftOut && r.SideEffects == config.External
 	})
 }
 

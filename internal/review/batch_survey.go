@@ -57,7 +57,7 @@ func (t *turn) survey(ctx context.Context) (*survey, error) {
 		if t.b.Outstanding > 0 {
 			t.askItems(r, seen)
 		}
-		if err := r.send(ctx); err != nil || !runsHandler(t.b.Action) {
+		if err := r.send(ctx); err != nil || !t.b.Action.RunsHandler() {
 			return seen, err
 		}
 		for i, route := range t.b.routes {

@@ -84,10 +84,6 @@ func (a EventAction) Is(other EventAction) bool { return a.Slug == other.Slug }
 
 func (a EventAction) path(event int64) string { return EventPath(event) + "/" + a.Slug }
 
-func (a EventAction) callsHandler() bool {
-	return a.Action == audit.Replay || a.Action == audit.Refetch
-}
-
 func (a EventAction) advised(e review.EventDetail) bool {
 	return !a.Is(Force) && a.Action == e.Advice.Action
 }

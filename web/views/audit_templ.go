@@ -859,7 +859,7 @@ func auditOutcome(e review.AuditRecord) templ.Component {
 					return templ_7745c5c3_Err
 				}
 			}
-		case e.Event != 0 && (e.Action == audit.Replay || e.Action == audit.Refetch):
+		case e.Event != 0 && e.Action.RunsHandler():
 			templ_7745c5c3_Err = badge(mark{info, iconClock, "Not ended yet"}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -625,7 +625,7 @@ func batchFacts(b review.Batch) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if batchAction(b.Action).callsHandler() {
+		} else if b.Action.RunsHandler() {
 			templ_7745c5c3_Err = fact("Rate", "As fast as the handler answers").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -430,7 +430,7 @@ func risks(b review.Batch) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if b.State == review.BatchPreview && (batchAction(b.Action).callsHandler() || r.Risk == review.RiskUnknown) {
+			if b.State == review.BatchPreview && (b.Action.RunsHandler() || r.Risk == review.RiskUnknown) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 28, "<p class=\"hint\">")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -691,7 +691,7 @@ func settleUnknown(b BatchView, count int) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if batchAction(b.Action).callsHandler() {
+			if b.Action.RunsHandler() {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 49, "<strong>3. If none of those listed took effect, run them</strong><p class=\"hint\">After step 2, press Settle in Review again: it lists only the rest.</p>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -769,7 +769,7 @@ func startForm(b review.Batch, typed Form) templ.Component {
 		templ_7745c5c3_Var30 := templ.GetChildren(ctx)
 		ctx = templ.ClearChildren(ctx)
 		a, form := batchAction(b.Action), startFields(b, typed)
-		trial := a.callsHandler() && b.Remaining > review.TrialSize
+		trial := a.Action.RunsHandler() && b.Remaining > review.TrialSize
 		proven := b.Halt == review.HaltOnTrial && b.Failed == 0
 		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 54, "<form class=\"card-body stack\" method=\"post\" action=\"")
 		if templ_7745c5c3_Err != nil {
