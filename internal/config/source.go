@@ -38,7 +38,7 @@ type Source struct {
 
 	KeepPayloads   time.Duration
 	KeepEvents     time.Duration
-	ReconcileEvery time.Duration // 0 means the provider's own interval
+	ReconcileEvery time.Duration // by default the provider's own interval; 0 if its events cannot be listed
 }
 
 // Ignores reports whether events of this type are dismissed on arrival.
@@ -100,10 +100,11 @@ func readSource(t *table, name string) *Source {
 		}
 	}
 	readHandling(t, s)
-	if s.ReconcileEvery = t.duration("reconcile_every", 0, 2*day); s.ReconcileEvery > 0 && s.Sender != nil {
-		if _, err := provider.ListerOf(s.Sender); err != nil {
-			t.fail("reconcile_every", "cannot be followed: %v", err)
-		}
+	s.ReconcileEvery = t.duration("reconcile_every", 0, 2*day)
+	if lister, err := provider.ListerOf(s.Sender); err == nil {
+		s.ReconcileEvery = cmp.Or(s.ReconcileEvery, lister.Interval())
+	} else if s.ReconcileEvery > 0 && s.Sender != nil {
+		t.fail("reconcile_every", "cannot be followed: %v", err)
 	}
 	return s
 }

@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"redrive/internal/access"
-	"redrive/internal/provider"
 )
 
 const scrapeTimeout = 3 * time.Second
@@ -68,8 +64,7 @@ func gauges(ctx context.Context, r *reading) (metrics []prometheus.Metric, err e
 	if err != nil {
 		return nil, err
 	}
-	intervals := r.reconcileIntervals()
-	checked, err := r.checkedThrough(ctx, slices.Collect(maps.Keys(intervals)))
+	checked, err := r.checkedThrough(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,34 +87,24 @@ func gauges(ctx context.Context, r *reading) (metrics []prometheus.Metric, err e
 		set(workersGauge, float64(h.Workers), h.Source, h.Name)
 		set(pausedGauge, oneIf(h.Pause != nil), h.Source, h.Name)
 	}
-	for source, interval := range intervals {
-		set(intervalGauge, interval.Seconds(), source)
-		set(lagGauge, max(0, r.now.Sub(cmp.Or(checked[source], r.now))).Seconds(), source)
+	for name, source := range r.cfg.Sources {
+		if source.ReconcileEvery > 0 {
+			set(intervalGauge, source.ReconcileEvery.Seconds(), name)
+			set(lagGauge, max(0, r.now.Sub(cmp.Or(checked[name], r.now))).Seconds(), name)
+		}
 	}
 	return metrics, nil
 }
 
-// reconcileIntervals has an entry for each source whose events can be listed.
-func (r *reading) reconcileIntervals() map[string]time.Duration {
-	intervals := map[string]time.Duration{}
-	for name, source := range r.cfg.Sources {
-		if lister, err := provider.ListerOf(source.Sender); err == nil {
-			intervals[name] = cmp.Or(source.ReconcileEvery, lister.Interval())
-		}
-	}
-	return intervals
-}
-
 // checkedThrough follows each source's slowest account. One that was never checked counts from its
 // start, so that a key that never worked shows too. A source that no worker has met has no entry.
-func (r *reading) checkedThrough(ctx context.Context, sources []string) (map[string]time.Time, error) {
+func (r *reading) checkedThrough(ctx context.Context) (map[string]time.Time, error) {
 	checked := map[string]time.Time{}
 	var source string
 	var through time.Time
 	r.ask(`select source, coalesce(
 			(select min(coalesce(checked_through, starts_at)) from redrive.reconcile_cursors c where c.source = s.source), first_ran_at)
-		from redrive.reconcile_sources s where source = any(@sources::text[])`,
-		pgx.NamedArgs{"sources": sources}, []any{&source, &through}, func() { checked[source] = through })
+		from redrive.reconcile_sources s`, nil, []any{&source, &through}, func() { checked[source] = through })
 	return checked, r.send(ctx)
 }
 

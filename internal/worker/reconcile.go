@@ -32,10 +32,6 @@ type reconciler struct {
 	lease  int64
 }
 
-func (r *reconciler) interval() time.Duration {
-	return cmp.Or(r.source.ReconcileEvery, r.lister.Interval())
-}
-
 // reconcile checks each source on its schedule and on request, until ctx ends.
 func (w *Worker) reconcile(ctx context.Context) {
 	for !try(ctx, "noting when sources first ran", w.enrolSources) {
@@ -119,7 +115,7 @@ func (r *reconciler) claim(ctx context.Context) (bool, error) {
 		where source = $1::text and (lease_until is null or lease_until < now()) and (
 			least(retry_at, coalesce(last_run_at, first_ran_at) + $4::interval) <= now()
 			or exists (select from redrive.reconcile_requests where source = s.source and seq > s.handled_through))`,
-		r.source.Name, r.lease, reconcileLease, r.interval())
+		r.source.Name, r.lease, reconcileLease, r.source.ReconcileEvery)
 	if err != nil {
 		return false, fmt.Errorf("taking the lease: %w", err)
 	}
