@@ -55,19 +55,12 @@ func (b *bench) ingestRepeats(ctx context.Context) error {
 		}
 		defer stop()
 		events, count := load.NewEvents(manyObjects), b.scaled(15_000)
-		send := func() ([]time.Duration, error) {
-			return (&load.Provider{Address: receiver.hooks, Connections: connections, Requests: events.Signed}).SendCount(ctx, count)
-		}
-		if _, err := send(); err != nil {
+		first := &load.Provider{Address: receiver.hooks, Connections: connections, Requests: events.Signed}
+		if _, err := first.SendCount(ctx, count); err != nil {
 			return result{}, err
 		}
-		var waits []time.Duration
-		got, err := b.measure(ctx, receiver, func() (_ int, err error) {
-			waits, err = send()
-			return len(waits), err
-		})
-		got.setWaits(waits)
-		return got, errors.Join(err, receiver.expectStored(ctx, count))
+		again := &load.Provider{Address: receiver.hooks, Connections: connections, Requests: events.Signed}
+		return b.measureReceiving(ctx, receiver, again, func() ([]time.Duration, error) { return again.SendCount(ctx, count) })
 	})
 	return err
 }

@@ -60,7 +60,7 @@ func (in *Inbox) acceptRepeat(ctx context.Context, a Arrival, n *newcomer, event
 }
 
 func (in *Inbox) namesakeOf(ctx context.Context, n *newcomer) (namesake, error) {
-	n.sealed, n.namesake = nil, namesake{}
+	n.sealed, n.namesake = nil, namesake{} // without its payload, a large event can share a group too
 	if err := in.finding.join(ctx, n); err != nil {
 		return namesake{}, err
 	}
