@@ -26,7 +26,6 @@ var actionPermissions = map[audit.Action]config.Permission{
 	audit.MarkDone: config.EventsTriage,
 }
 
-// runsHandler reports whether an action ends in a call to the route's handler.
 // Act replays, refetches, dismisses, restores or marks done one event.
 func (s *Service) Act(ctx context.Context, p *access.Principal, id int64, action audit.Action, req ActionRequest) (ActionResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
