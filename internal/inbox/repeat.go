@@ -45,7 +45,7 @@ func (in *Inbox) acceptRepeat(ctx context.Context, a Arrival, n *newcomer, event
 
 	n.Variant = fingerprint(n.eventType, n.objectKind, n.objectID, string(asked.Bytes[:]))
 	n.parent = original.id
-	n.routing = routing{status: StatusConflict, class: CauseConflict, reason: conflictReason, operationKey: n.operationKey}
+	n.routing = routing{status: StatusConflict, class: CauseConflict, reason: conflictReason, operation: n.operation, operationKey: n.operationKey}
 	if err := in.admit(ctx, n, a.Message); err != nil {
 		return Receipt{}, err
 	}

@@ -188,6 +188,26 @@ func TestRelatedEvents(t *testing.T) {
 	conceals(t, *d.Comparison, "example.com")
 }
 
+func TestAConflictKnowsTheOperationThatItAsksFor(t *testing.T) {
+	s := newScene(t)
+	s.receive("billing", "evt_1", "checkout.session.completed", "cs_1")
+	s.receive("billing", "evt_2", "checkout.session.completed", "cs_2")
+	conflict := s.receive("billing", "evt_1", "checkout.session.completed", "cs_2")
+	s.work("fulfilment", accepted)
+
+	found := assert.Must(s.Events(t.Context(), s.support, review.Filter{Query: "fulfil:cs_2"}, review.Paging{}))
+	assert.Equal(t, "a search for the key", providerIDs(found.Events), "evt_1 evt_2")
+	listed := assert.Must(s.PreviewBatch(t.Context(), s.operator, review.BatchRequest{
+		Action: audit.Dismiss, Filter: review.Filter{State: inbox.Conflict}, List: "fulfil:cs_2",
+	}))
+	assert.Equal(t, "a pasted key", listed.Total, 1)
+
+	// Whoever is about to force it has to know that the goods have gone out.
+	operation := s.detail(s.support, conflict).Operation
+	assert.Equal(t, "whether it happened", operation.Happened, inbox.EffectYes)
+	mentions(t, operation.Explanation.Format(time.Time.String), "evt_2 applied it")
+}
+
 func TestAnAddressFindsEventsThatNameItsCustomerOnlyByID(t *testing.T) {
 	s := newScene(t)
 	receive := func(id, fields string) {
