@@ -11,6 +11,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - intrange
@@ -31,6 +32,9 @@ linters:
       exclude-functions:
         - (*database/sql.Tx).Rollback
         - (github.com/jackc/pgx/v5.Tx).Rollback
+    forbidigo:
+      forbid:
+        - { pattern: '^rapid\.(Make)?Check$', msg: "use property.Check, which is seeded" }
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -162,6 +166,8 @@ linters:
     rules:
       - path: _test\.go|internal/testkit/
         linters: [bodyclose, noctx, unparam]
+      - path: internal/testkit/property/
+        linters: [forbidigo]
 
 formatters:
   enable: [gofmt, goimports]

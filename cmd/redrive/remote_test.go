@@ -14,6 +14,7 @@ import (
 
 	"redrive/internal/testkit/accesstest"
 	"redrive/internal/testkit/pgtest"
+	"redrive/internal/testkit/property"
 	"redrive/internal/testkit/providermock"
 	"redrive/internal/testkit/servertest"
 )
@@ -192,7 +193,7 @@ func TestReconcileAndRefetch(t *testing.T) {
 
 func TestNoTextControlsTheTerminalOrChangesInJSON(t *testing.T) {
 	piece := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"\x1b[2J", "\u009b", "\u202e", "\U000e0041", "\r", "\t", "\x7f", `\`}))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(piece).Draw(t, "text"), "")
 		var words, encoded strings.Builder
 		_ = printTo(&words, func(p printer) { p.row("label", text) })

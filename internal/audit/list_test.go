@@ -16,6 +16,7 @@ import (
 	"redrive/internal/audit"
 	"redrive/internal/postgres"
 	"redrive/internal/testkit/assert"
+	"redrive/internal/testkit/property"
 )
 
 func pick[T any](t *rapid.T, label string, values ...T) T {
@@ -58,7 +59,7 @@ func TestListAndExportAgreeWithAModel(t *testing.T) {
 		f.log(records[group*40:]...)
 		moments = append(moments, records[group*40].At)
 	}
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		filter := audit.Filter{
 			From: pick(r, "from", moments...), To: pick(r, "to", moments...), Actor: pick(r, "actor", "", "", "OPERATOR", "nobody"),
 			Action: pick(r, "action", "", "", audit.Replay, audit.Outcome), Event: pick[int64](r, "event", 0, 0, 0, 1),

@@ -10,6 +10,7 @@ import (
 	"redrive/internal/config"
 	"redrive/internal/provider"
 	"redrive/internal/redact"
+	"redrive/internal/testkit/property"
 )
 
 var (
@@ -54,7 +55,7 @@ func TestBadTemplates(t *testing.T) {
 
 func TestAKeyHoldsTheExactValue(t *testing.T) {
 	k, _ := config.ParseKeyTemplate("k:{text}:{number}")
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text, number := "x"+rapid.StringN(0, 100, -1).Draw(t, "text"), rapid.StringMatching(`-?[1-9]\d{0,40}(\.\d{1,9})?`).Draw(t, "number")
 		quoted, _ := json.Marshal(text)
 		key, masked, err := k.Render(provider.Event{Document: []byte(`{"text":` + string(quoted) + `,"number":` + number + `}`)}, policy)

@@ -8,12 +8,13 @@ import (
 	"pgregory.net/rapid"
 
 	"redrive/internal/testkit/pgtest"
+	"redrive/internal/testkit/property"
 )
 
 func TestAnyJSONStringReachesPostgreSQL(t *testing.T) {
 	pool, ctx := pgtest.New(t), t.Context()
 	pieces := rapid.SampledFrom([]string{"a", "u0000", `\\`, `\"`, `\u0000`, `\ud83d`, `\uDE00`, `\u00e9`, "é", "\xffz"})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		payload := []byte(`"` + strings.Join(rapid.SliceOfN(pieces, 0, 6).Draw(t, "pieces"), "") + `"`)
 		var want, got string
 		if err := json.Unmarshal(payload, &want); err != nil {

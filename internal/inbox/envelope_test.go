@@ -11,11 +11,12 @@ import (
 
 	"redrive/internal/provider"
 	"redrive/internal/testkit/pgtest"
+	"redrive/internal/testkit/property"
 )
 
 func TestSealedMessageOpensWholeAndOnlyAsItsOwnEvent(t *testing.T) {
 	in, ctx := &Inbox{vault: pgtest.Vault(t, pgtest.New(t))}, t.Context()
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		m := provider.Message{
 			Header: rapid.MapOfN(rapid.String(), rapid.SliceOfN(rapid.String(), 1, 3), 0, 4).Draw(t, "header"),
 			Query:  rapid.String().Draw(t, "query"),

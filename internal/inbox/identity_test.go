@@ -7,12 +7,14 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 func TestStorableKeepsIDsDistinctAndPrintable(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"a", "é", "\x00", "\xff", `\`, `\x00`, `\~`, "\uFFFD", "\x1f", strings.Repeat("b", 127)})
 	id := rapid.Map(rapid.SliceOfN(pieces, 0, 8), func(parts []string) string { return strings.Join(parts, "") })
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		shared := id.Draw(t, "shared")
 		a, b := shared+id.Draw(t, "a"), shared+id.Draw(t, "b")
 		stored := Storable(a)

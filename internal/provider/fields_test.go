@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 // jsonText generates valid JSON with odd spacing, escaped keys and strings that look like structure.
@@ -27,7 +29,7 @@ func jsonText(t *rapid.T, depth int) string {
 func TestFieldSetAgreesWithGJSON(t *testing.T) {
 	paths := strings.Fields("a b 0 1 a.a a.b a.1 b.0.a b.a.b 1.b 0.0.0")
 	set := newFieldSet(paths)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		doc := jsonText(t, 4)
 		f, err := set.read([]byte(doc))
 		if err != nil {

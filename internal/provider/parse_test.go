@@ -13,6 +13,7 @@ import (
 
 	"redrive/internal/provider"
 	"redrive/internal/testkit/assert"
+	"redrive/internal/testkit/property"
 )
 
 const (
@@ -138,7 +139,7 @@ func TestAwkwardIDsAreKeptExactly(t *testing.T) {
 
 func TestAnyIDSurvivesBeingWritten(t *testing.T) {
 	stripe, hmac, outbox := sender("stripe"), sender("hmac"), provider.Builtin("outbox")
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		id := string(rapid.SliceOfN(rapid.Byte(), 1, 20).Draw(t, "id"))
 		for _, e := range []provider.Event{
 			assert.Must(stripe.Parse(stripe.WithEventID(message(`{"id":"a","type":"b"}`), id))),
@@ -153,7 +154,7 @@ func TestAnyIDSurvivesBeingWritten(t *testing.T) {
 }
 
 func TestTextAgreesWithEncodingJSON(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text")
 		if got := provider.Text(gjson.ParseBytes(assert.Must(json.Marshal(text)))); got != text {
 			t.Fatalf("got %q", got)

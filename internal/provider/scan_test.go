@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 func agreesWithTheStandardLibrary(t rapid.TB, doc []byte) {
@@ -19,7 +21,7 @@ func agreesWithTheStandardLibrary(t rapid.TB, doc []byte) {
 }
 
 func TestDamagedJSONIsRefused(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		doc := jsonText(t, 3)
 		for at := range min(len(doc), 200) + 1 {
 			damage := rapid.SampledFrom([]string{

@@ -12,6 +12,7 @@ import (
 
 	"redrive/internal/provider"
 	"redrive/internal/testkit/assert"
+	"redrive/internal/testkit/property"
 )
 
 func TestBadSettingsNameTheKeyAndNotTheValue(t *testing.T) {
@@ -94,7 +95,7 @@ func TestSafePathsNameNothingPrivate(t *testing.T) {
 }
 
 func TestMatchTypeAgreesWithARegularExpression(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		pattern, eventType := rapid.StringMatching(`[a.[?*]{0,6}`).Draw(t, "pattern"), rapid.StringMatching(`[a.[?]{0,6}`).Draw(t, "type")
 		want := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(eventType)
 		if provider.MatchType(pattern, eventType) != want {

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 var (
@@ -136,7 +138,7 @@ func asciiJSON(text string) string {
 func TestNoEncodingOfAHiddenValueSurvives(t *testing.T) {
 	encodings := []func(string) string{asciiJSON, html.EscapeString, url.QueryEscape, url.PathEscape}
 	word := rapid.StringMatching(`[QZÉЖ][qzxjéñж]{3,9}`)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		value := strings.Join(rapid.SliceOfN(word, 1, 12).Draw(t, "words"), rapid.SampledFrom([]string{" ", "' ", ` "`, " & ", "\n", "/", "<", " 😀"}).Draw(t, "joint"))
 		doc, _ := json.Marshal(map[string][]string{"field": {value}})
 		echo := rapid.SampledFrom([]string{value, strings.ToUpper(value), strings.ToLower(value)}).Draw(t, "case")

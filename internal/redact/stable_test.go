@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 var errorShapes = []string{
@@ -41,7 +43,7 @@ func occasion(t *rapid.T, shape string) string {
 }
 
 func TestStableGroupsByErrorNotByOccasion(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		groups := map[string]bool{}
 		for _, shape := range errorShapes {
 			first, second := Stable(occasion(t, shape)), Stable(occasion(t, shape))

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 func TestDisplayShowsOnlySafePaths(t *testing.T) {
@@ -103,7 +105,7 @@ func document(t *rapid.T, path []string) string {
 
 func TestViewAndDiagnosticAgreeWithTheModel(t *testing.T) {
 	p := NewPolicy([]string{"a", "a.#", "*.b"})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		doc := document(t, nil)
 		want := strings.ReplaceAll(doc, "private", Hidden)
 		if got := string(p.View([]byte(doc))); got != want {

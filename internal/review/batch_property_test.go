@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 func TestPacingHoldsToItsRateOverAnyStretch(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		now := time.Unix(1_700_000_000, 0)
 		p := pacing{Rate: rapid.Float64Range(MinBatchRate, MaxBatchRate).Draw(t, "rate"), NextAt: now}
 		var times []time.Time
@@ -52,7 +54,7 @@ func TestWindowFollowsThePace(t *testing.T) {
 }
 
 func TestPastedIDsSurviveAnyPunctuation(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		ids := rapid.SliceOfNDistinct(rapid.StringMatching(`[a-z]{2,4}[_:][A-Za-z0-9./-]{1,12}`), 1, 20, rapid.ID).Draw(t, "ids")
 		var text strings.Builder
 		text.WriteString(rapid.SampledFrom([]string{"", "\uFEFF", "[", "- "}).Draw(t, "opening"))

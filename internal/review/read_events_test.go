@@ -18,6 +18,7 @@ import (
 	"redrive/internal/inbox"
 	"redrive/internal/review"
 	"redrive/internal/testkit/assert"
+	"redrive/internal/testkit/property"
 )
 
 // mixEverything leaves events in every state, with half of the counts still unfolded.
@@ -76,7 +77,7 @@ func TestPagingThroughAnyFilterEqualsAPlainQuery(t *testing.T) {
 	}
 	viewers := []*access.Principal{s.support, s.as("support", "billing"), s.as("auditor", "shop")}
 
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		anEvent := rapid.SampledFrom(all.Events)
 		like, sometimes := anEvent.Draw(r, "like"), func(what string) bool { return rapid.IntRange(0, 3).Draw(r, what) == 3 }
 		var f review.Filter

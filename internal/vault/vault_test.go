@@ -18,6 +18,7 @@ import (
 	"redrive/internal/postgres"
 	"redrive/internal/testkit/assert"
 	"redrive/internal/testkit/pgtest"
+	"redrive/internal/testkit/property"
 	"redrive/internal/vault"
 )
 
@@ -30,7 +31,7 @@ func newKey(t *testing.T) vault.MasterKey {
 func TestAnotherProcessUnsealsOnlyWhatIsUntouched(t *testing.T) {
 	pool := pgtest.New(t)
 	writer, reader := pgtest.Vault(t, pool), pgtest.Vault(t, pool)
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		plain, associated := rapid.SliceOf(rapid.Byte()).Draw(r, "plain"), rapid.SliceOf(rapid.Byte()).Draw(r, "associated")
 		sealed, kept := bytes.CutPrefix(writer.Seal([]byte("prefix"), plain, associated), []byte("prefix"))
 		opened, err := reader.Unseal(t.Context(), sealed, associated)

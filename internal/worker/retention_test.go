@@ -12,6 +12,7 @@ import (
 
 	"redrive/internal/audit"
 	"redrive/internal/inbox"
+	"redrive/internal/testkit/property"
 	"redrive/internal/testkit/servertest"
 )
 
@@ -181,7 +182,7 @@ func TestRetentionFollowsAModel(t *testing.T) {
 	r := newRig(t, "keep_payloads = \"10d\"\nkeep_events = \"20d\"")
 	settledFor := map[string]int{} // days; -1 while unresolved
 	serial := 0
-	rapid.Check(t, func(draw *rapid.T) {
+	property.Check(t, func(draw *rapid.T) {
 		switch open := unresolvedIn(settledFor); rapid.IntRange(0, 2).Draw(draw, "step") {
 		case 0:
 			serial++

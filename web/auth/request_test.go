@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 func TestClientAddress(t *testing.T) {
@@ -41,7 +43,7 @@ func TestReturnToKeepsAFilteredPage(t *testing.T) {
 
 func TestReturnToNeverLeavesTheConsole(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"/", "/", "/ops/", `\`, "..", ".", "%2e", "%2f", "%5c", "\t", "\r\n", "@", "?", "#", "https:", "other.example.com", "events"})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		prefix := rapid.SampledFrom([]string{"", "/ops"}).Draw(t, "prefix")
 		got := LocalPage(prefix, strings.Join(rapid.SliceOfN(piece, 0, 6).Draw(t, "target"), ""))
 		// These are the liberties that a browser takes with a Location header.

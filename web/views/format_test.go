@@ -8,6 +8,8 @@ import (
 
 	"github.com/PuerkitoBio/goquery"
 	"pgregory.net/rapid"
+
+	"redrive/internal/testkit/property"
 )
 
 func TestSpan(t *testing.T) {
@@ -42,7 +44,7 @@ func TestClockShowsTheDayUnlessItIsTheViewersToday(t *testing.T) {
 
 func TestHighlightedJSONReadsAsTheDocument(t *testing.T) {
 	text := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"</span><script>", "&amp;", "<!--"}))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var document, want, page strings.Builder
 		value := []map[string][]string{rapid.MapOf(text, rapid.SliceOf(text)).Draw(t, "members")}
 		for out, indent := range map[*strings.Builder]string{&document: "", &want: "  "} {
