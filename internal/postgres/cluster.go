@@ -99,6 +99,10 @@ func (c *Cluster) Start(ctx context.Context) error {
 		if refusal == nil {
 			return nil
 		}
+		// A server that is starting or recovering says so at once. One that says nothing is hung.
+		if pgconn.Timeout(refusal) && ctx.Err() == nil {
+			return fmt.Errorf("%w; see whether its process, %s, is stopped, and read %s", unanswered(), c.pidFile()[0], c.logPath())
+		}
 		if exited == nil {
 			var err error
 			if exited, err = c.launch(ctx); err != nil {
@@ -117,6 +121,8 @@ func (c *Cluster) Start(ctx context.Context) error {
 }
 
 func (c *Cluster) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	conn, err := pgconn.Connect(ctx, c.URL())
 	if err != nil {
 		return err

@@ -2,9 +2,12 @@ package postgres
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -23,19 +26,46 @@ const (
 
 // Migrate brings the schema redrive up to date, and refuses one that a newer Redrive has migrated.
 // Processes that start together take turns. An up-to-date schema is only read.
+// It takes as long as it needs, provided that the database shows signs of life.
 func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 	// Connections of its own, since the lock and the migrations need one each.
-	db := stdlib.OpenDB(*pool.Config().ConnConfig)
+	config := pool.Config().ConnConfig
+	config.Tracer = nil
+	config.RuntimeParams["application_name"] += " migration " + rand.Text()[:8] // for keepLock to find them by
+	db := stdlib.OpenDB(*config)
 	defer db.Close()
 
+	watched, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	silence := time.AfterFunc(patience, func() { abort(unanswered()) })
+	defer silence.Stop()
+	err := migrate(watched, db, watchdog{alive: func() { silence.Reset(patience) }, abort: abort})
+	if err != nil && watched.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("migrate: %w", context.Cause(watched))
+	}
+	return err
+}
+
+// watchdog aborts a migration unless it keeps hearing that the database is alive.
+type watchdog struct {
+	alive func()
+	abort context.CancelCauseFunc
+}
+
+func migrate(ctx context.Context, db *sql.DB, dog watchdog) error {
 	if err := checkServer(ctx, db); err != nil {
 		return err
 	}
-	lock, err := lockMigrations(ctx, db)
+	lock, err := lockMigrations(ctx, db, dog)
 	if err != nil {
 		return fmt.Errorf("wait for other migrations: %w", err)
 	}
 	defer lock.Rollback()
+	finished := make(chan struct{})
+	var keeping sync.WaitGroup
+	keeping.Go(func() { keepLock(ctx, lock, dog, finished) })
+	defer keeping.Wait()
+	defer close(finished)
 
 	if err := createSchema(ctx, db); err != nil {
 		return fmt.Errorf("create the schema redrive: %w", err)
@@ -126,7 +156,7 @@ func checkPooler(ctx context.Context, db *sql.DB) error {
 
 // lockMigrations holds the lock in an open transaction, because a session's lock would not
 // survive PgBouncer. Waiters poll, so that they cannot use up a pooler's server connections.
-func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
+func lockMigrations(ctx context.Context, db *sql.DB, dog watchdog) (*sql.Tx, error) {
 	for {
 		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		if err != nil {
@@ -134,7 +164,9 @@ func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
 		}
 		var locked bool
 		err = tx.QueryRowContext(ctx, `SELECT pg_try_advisory_xact_lock($1::bigint)
-			FROM set_config('idle_in_transaction_session_timeout', '0', true)`, int64(migrationLock)).Scan(&locked)
+			FROM set_config('idle_in_transaction_session_timeout', $2::text, true)`,
+			int64(migrationLock), strconv.FormatInt(patience.Milliseconds(), 10)).Scan(&locked)
+		dog.alive()
 		if locked {
 			return tx, nil
 		}
@@ -144,6 +176,34 @@ func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
 		}
 		if err := pause(ctx, 50*time.Millisecond); err != nil {
 			return nil, err
+		}
+	}
+}
+
+// keepLock stops the lock's transaction from timing out while this process can reach it, and
+// tells a slow migration from one whose connection has stalled by asking what the server is doing.
+func keepLock(ctx context.Context, lock *sql.Tx, dog watchdog, finished <-chan struct{}) {
+	beat := patience / 15
+	for {
+		select {
+		case <-finished:
+			return
+		case <-time.After(beat):
+		}
+		var working bool
+		_, err := lock.ExecContext(ctx, `SELECT pg_stat_clear_snapshot()`)
+		if err == nil {
+			err = lock.QueryRowContext(ctx, `SELECT EXISTS (
+				SELECT FROM pg_stat_activity
+				WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()
+				  AND (wait_event_type IS DISTINCT FROM 'Client' OR state_change > clock_timestamp() - $1::interval))`, 2*beat).Scan(&working)
+		}
+		if err != nil {
+			dog.abort(fmt.Errorf("keep the lock: %w", err))
+			return
+		}
+		if working {
+			dog.alive()
 		}
 	}
 }

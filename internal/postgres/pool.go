@@ -42,6 +42,7 @@ type Tx interface {
 }
 
 // Open returns a pool that connects on first use, and reads times as UTC. The URL's pool_max_conns overrides maxConns.
+// A statement whose context has no deadline gets a minute.
 func Open(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(strings.TrimSpace(url))
 	if err != nil {
@@ -57,6 +58,7 @@ func Open(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, error
 	config.AfterConnect = readTimesAsUTC
 
 	conn := config.ConnConfig
+	conn.Tracer = deadlines{}
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -71,6 +72,9 @@ type Store struct {
 
 	url     string
 	private *postgres.Private
+
+	stopWatching context.CancelFunc
+	watcher      sync.WaitGroup
 }
 
 // OpenStore connects to the chosen database, starting the private one if need be.
@@ -95,6 +99,10 @@ func (s *Store) open(ctx context.Context, env Environment) (err error) {
 	if s.Pool, err = postgres.Open(ctx, s.url, consoleConnections); err != nil {
 		return fmt.Errorf("DATABASE_URL: %w", err)
 	}
+	// From the start and in every command, since the process that was cut off may be this one's only predecessor.
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopWatching = stopWatching
+	s.watcher.Go(func() { postgres.EndAbandoned(watching, s.Pool) })
 	if err := postgres.Migrate(ctx, s.Pool); err != nil {
 		return err
 	}
@@ -130,6 +138,8 @@ func (s *Store) masterKey(ctx context.Context, env Environment) (key vault.Maste
 // Close disconnects, and stops the private PostgreSQL unless another process is using it.
 func (s *Store) Close() error {
 	if s.Pool != nil {
+		s.stopWatching()
+		s.watcher.Wait()
 		s.Pool.Close()
 	}
 	if s.private != nil {

@@ -11,6 +11,7 @@ import (
 	_ "embed"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -47,6 +48,9 @@ func ObjectID(n int) string { return "obj" + EventID(n / 2)[3:] }
 
 // Seed fills a migrated, empty database, and then vacuums and analyses it.
 func Seed(ctx context.Context, pool *pgxpool.Pool, v *vault.Vault, in *inbox.Inbox, shape Shape) error {
+	// Millions of events take longer than a pool allows a statement by default.
+	ctx, cancel := context.WithTimeout(ctx, 12*time.Hour)
+	defer cancel()
 	if min(shape.Failed, shape.Pending) < 0 || shape.Events < 4*max(shape.Failed, shape.Pending, 1) || shape.Events%4 != 0 {
 		return fmt.Errorf("cannot seed %+v: Events must be a multiple of 4, and at least 4 times Failed and Pending", shape)
 	}
