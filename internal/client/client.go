@@ -18,9 +18,11 @@ import (
 
 const (
 	apiRoot = "/api/v1"
-	// answerTimeout bounds the wait for an answer to begin. An export may then stream for as long as it needs.
-	answerTimeout = 10 * time.Minute
-	maxErrorBody  = 64 << 10
+	// How long the server may be silent, before an answer or within one. It bounds its own reads
+	// well below the first; verifying the trail, or searching it for an export, can need the second.
+	readPatience = time.Minute
+	workPatience = 10 * time.Minute
+	maxErrorBody = 64 << 10
 )
 
 // Client is the API of one installation, used with one token.
@@ -28,6 +30,8 @@ type Client struct {
 	root  string
 	token string
 	http  *http.Client
+
+	readPatience, workPatience time.Duration
 }
 
 // New takes the console's URL, with any path prefix.
@@ -40,10 +44,8 @@ func New(consoleURL, token string) (*Client, error) {
 	if token = strings.TrimSpace(token); token == "" {
 		return nil, errors.New(`set REDRIVE_TOKEN or --token to an API token; "redrive token create" makes one`)
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = answerTimeout
-	return &Client{root: consoleURL + apiRoot, token: token, http: &http.Client{
-		Transport: transport,
+	return &Client{root: consoleURL + apiRoot, token: token, readPatience: readPatience, workPatience: workPatience, http: &http.Client{
+		Transport: http.DefaultTransport.(*http.Transport).Clone(),
 		// Following a redirect would turn a POST into a GET of somebody's sign-in page, and call that success.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
@@ -58,6 +60,10 @@ type Request struct {
 
 // Open makes a call and returns the answer's body. The API's refusals come back as *fault.Error.
 func (c *Client) Open(ctx context.Context, call Request) (io.ReadCloser, error) {
+	return c.open(ctx, call, c.workPatience)
+}
+
+func (c *Client) open(ctx context.Context, call Request, patience time.Duration) (io.ReadCloser, error) {
 	method, target, body := http.MethodGet, c.root+call.Path, []byte(nil)
 	if len(call.Query) > 0 {
 		target += "?" + call.Query.Encode()
@@ -75,7 +81,7 @@ func (c *Client) Open(ctx context.Context, call Request) (io.ReadCloser, error) 
 	}
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	request.Header.Set("Content-Type", "application/json")
-	reply, err := c.http.Do(request)
+	reply, err := c.doWatched(request, patience)
 	if failure, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil {
 		return nil, fault.New(fault.Unavailable, "No answer from %s: %v", request.URL.Host, failure.Err)
 	}
@@ -111,7 +117,11 @@ type Answer[T any] struct {
 // Call makes a call whose answer is JSON.
 func Call[T any](ctx context.Context, c *Client, call Request) (Answer[T], error) {
 	var answer Answer[T]
-	body, err := c.Open(ctx, call)
+	patience := c.workPatience
+	if call.Body == nil {
+		patience = c.readPatience
+	}
+	body, err := c.open(ctx, call, patience)
 	if err != nil {
 		return answer, err
 	}
