@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 	_ "time/tzdata" // viewers choose a time zone, and a container may have none
 
 	"github.com/alecthomas/kong"
@@ -52,6 +54,8 @@ type terminal struct {
 }
 
 func main() {
+	// Providers, the OIDC issuer and the API are all reached through this one.
+	pingWhenSilent(http.DefaultTransport.(*http.Transport), 15*time.Second)
 	stops := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		stops = append(stops, syscall.SIGHUP)
