@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"redrive/internal/audit"
@@ -44,10 +45,10 @@ func (c batchPreviewCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/batches", Body: review.BatchRequest{
+	return askBatch(ctx, term, c.remoteFlags, client.Request{Path: "/batches", Body: review.BatchRequest{
 		Action: audit.Action(strings.ReplaceAll(c.Action, "-", "_")), Filter: c.filter(), List: list,
 		UnknownOf: c.UnknownOf, IncludeUnknown: c.IncludeUnknown,
-	}}, printBatch)
+	}})
 }
 
 func (c batchPreviewCommand) readList(term *terminal) (string, error) {
@@ -80,7 +81,7 @@ func (a batchArgs) path() string { return fmt.Sprintf("/batches/%d", a.Batch) }
 type batchIncludeUnknownCommand struct{ batchArgs }
 
 func (c batchIncludeUnknownCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: c.path() + "/include-unknown", Body: struct{}{}}, printBatch)
+	return askBatch(ctx, term, c.remoteFlags, client.Request{Path: c.path() + "/include-unknown", Body: struct{}{}})
 }
 
 type batchStartCommand struct {
@@ -132,7 +133,7 @@ func (c batchWatchCommand) Run(ctx context.Context, term *terminal) error {
 type batchShowCommand struct{ batchArgs }
 
 func (c batchShowCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: c.path()}, printBatch)
+	return askBatch(ctx, term, c.remoteFlags, client.Request{Path: c.path()})
 }
 
 type batchStopArgs struct {
@@ -188,6 +189,26 @@ func (c batchListCommand) Run(ctx context.Context, term *terminal) error {
 			p.row(b.ID, b.StartedAt, b.StartedBy, b.Action, b.State, b.Total, b.Succeeded, b.Failed, b.Description)
 		}
 		p.more(page.NextCursor)
+	})
+}
+
+// askBatch prints a batch, and for a preview the pauses in its way. A running batch names those itself.
+func askBatch(ctx context.Context, term *terminal, f remoteFlags, call client.Request) error {
+	return ask(ctx, term, f, call, func(p printer, b review.Batch) {
+		printBatch(p, b)
+		if b.State != review.BatchPreview || !b.Action.RunsHandler() {
+			return
+		}
+		overview, err := fetch[review.Overview](ctx, f.apiFlags, client.Request{Path: "/overview"})
+		if err != nil {
+			p.line("Warning: could not find out whether its routes are paused: %v", err)
+		}
+		for _, route := range overview.Value.Routes {
+			included := slices.ContainsFunc(b.Risks, func(share review.RiskShare) bool { return share.Route == route.Name && !share.LeftOut })
+			if included && route.Pause != nil {
+				p.line("Warning: Route %s is paused, so nothing runs on it. Paused by %s: %s", route.Name, route.Pause.By, route.Pause.Reason)
+			}
+		}
 	})
 }
 

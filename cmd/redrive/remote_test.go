@@ -130,6 +130,22 @@ func TestRevokingATokenHaltsItsBatch(t *testing.T) {
 	expectExit(t, 0, "cancelled", "batch cancel "+batch)
 }
 
+func TestAPreviewSaysThatItsRouteIsPaused(t *testing.T) {
+	serveFailing(t, "operator", 1)
+	const warning = "Route fulfilment is paused, so nothing runs on it. Paused by the-operator: moving"
+	expectNoWarning := func(line string) {
+		t.Helper()
+		if preview := expectExit(t, 0, "Nothing has run", line); strings.Contains(preview, "paused") {
+			t.Errorf("%s:\n%s", line, preview)
+		}
+	}
+	expectNoWarning("batch preview replay")
+	expectExit(t, 0, "Paused", "pause fulfilment -r moving")
+	expectExit(t, 0, warning, "batch preview replay")
+	expectExit(t, 0, warning, "batch show "+gjson.Get(expectExit(t, 0, "", "batch preview replay --json"), "id").String())
+	expectNoWarning("batch preview dismiss")
+}
+
 func TestLeavingAndErasing(t *testing.T) {
 	s := serveFailing(t, "privacy", 1)
 	expectExit(t, 0, "Paused", "pause fulfilment -r moving")
