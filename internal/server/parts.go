@@ -32,6 +32,11 @@ func (s *Server) wire(ctx context.Context) (err error) {
 	if err := events.Start(ctx); err != nil {
 		return fmt.Errorf("apply the configuration to stored events: %w", err)
 	}
+	if s.runs(Hooks) || s.runs(Worker) {
+		if err := worker.EnrolSources(ctx, store.Pool, cfg); err != nil {
+			return fmt.Errorf("note when sources first ran: %w", err)
+		}
+	}
 	s.supports = append(s.supports, unfailing(events.On(s.upkeep).Run))
 	s.loops = s.chores()
 

@@ -34,11 +34,6 @@ type reconciler struct {
 
 // reconcile checks each source on its schedule and on request, until ctx ends.
 func (w *Worker) reconcile(ctx context.Context) {
-	for !try(ctx, "noting when sources first ran", w.enrolSources) {
-		if !sleep(ctx, reconcileRest) {
-			return
-		}
-	}
 	var sources sync.WaitGroup
 	for _, source := range w.config.Sources {
 		if lister, err := provider.ListerOf(source.Sender); err == nil {
@@ -48,24 +43,19 @@ func (w *Worker) reconcile(ctx context.Context) {
 	sources.Wait()
 }
 
-// enrolSources notes when each source first ran, also one that gets its API key only later.
-// A process that only receives may have been first, so the source's oldest event counts too.
-func (w *Worker) enrolSources(ctx context.Context) error {
+// EnrolSources notes when each source first ran, also one that gets its API key only later.
+// Its first check starts from then, so this must precede the first webhook that could be lost.
+func EnrolSources(ctx context.Context, db postgres.Querier, cfg *config.Config) error {
 	var names []string
-	for name, source := range w.config.Sources {
+	for name, source := range cfg.Sources {
 		if !source.Builtin {
 			names = append(names, name)
 		}
 	}
-	_, err := w.pool.Exec(ctx, `
+	// Looking first spares it the wait for a row that a running check has locked.
+	_, err := db.Exec(ctx, `
 		insert into redrive.reconcile_sources (source, first_ran_at)
-		select name, least(now(), (
-			select received_at from redrive.events where id = (
-				select min(least(
-					(select min(event) from redrive.queue where (kind, status, cause) = (c.kind, c.status, c.cause) and kind > 0),
-					(select min(event) from redrive.settled where (kind, status, cause) = (c.kind, c.status, c.cause) and kind > 0)))
-				from redrive.counts c join redrive.kinds k on k.id = c.kind where k.source = name)))
-		from unnest($1::text[]) as name
+		select name, now() from unnest($1::text[]) as name
 		where not exists (select from redrive.reconcile_sources where source = name)
 		order by name
 		on conflict do nothing`, names)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"redrive/internal/server"
 	"redrive/internal/testkit/providermock"
 	"redrive/internal/testkit/servertest"
 )
@@ -45,7 +46,6 @@ func numbered(prefix string, n int) (ids []string) {
 
 func (r *rig) firstRan(ago time.Duration) {
 	r.t.Helper()
-	r.becomes(`select count(*) > 0 from redrive.reconcile_sources`, "true")
 	r.exec(fmt.Sprintf(`update redrive.reconcile_sources set first_ran_at = now() - interval '%d seconds', retry_at = null`, int(ago.Seconds())))
 }
 
@@ -86,7 +86,6 @@ func (r *rig) standing() gjson.Result {
 
 func TestReconciliationFindsOnlyWhatWasMissed(t *testing.T) {
 	r, mock, _ := listingRig(t, `ignore = ["invoice.upcoming"]`, billingRoute("invoices", `types = ["invoice.*"]`))
-	r.becomes(`select count(*) from redrive.reconcile_sources`, "1")
 	mock.AddEvent(onRecord("evt_before_redrive", "invoice.paid", "", 2*time.Minute))
 	mock.AddEvent(onRecord("evt_not_routed", "charge.succeeded", "", 0))
 	mock.AddEvent(onRecord("evt_ignored", "invoice.upcoming", "", 0))
@@ -253,17 +252,18 @@ func TestSourceWithoutRoutesListsNothing(t *testing.T) {
 	same(t, "requests", len(mock.Requests()), 0)
 }
 
-func TestCursorStartsAtTheOldestEventReceived(t *testing.T) {
-	r, mock, config := listingRig(t, billingRoute("all"))
-	r.Accept("evt_first")
-	r.applied()
-	r.age(time.Hour)
-	r.exec(`delete from redrive.reconcile_sources`) // as if only receivers had run so far
-	mock.AddEvent(onRecord("evt_before", "invoice.paid", "", 61*time.Minute))
-	mock.AddEvent(onRecord("evt_lost", "invoice.paid", "", 59*time.Minute))
+func TestCursorStartsWhenReceivingDid(t *testing.T) {
+	t.Parallel()
+	mock := providermock.NewStripe(t)
+	config := apiKeys(mock.Endpoint) + billingRoute("all")
+	r := &rig{t: t, Server: servertest.Start(t, servertest.Options{Config: servertest.Billing + config, Only: []server.Part{server.Hooks}})}
+	same(t, "sources noted before any webhook", r.value(`select count(*) from redrive.reconcile_sources`), "1")
+	r.firstRan(time.Hour)
+	mock.AddEvent(onRecord("evt_before", "invoice.paid", "", 62*time.Minute))
+	mock.AddEvent(onRecord("evt_lost", "invoice.paid", "", 58*time.Minute))
 	r = r.restart(config)
 	r.Reaches("evt_lost", "done")
-	same(t, "applied", r.applied(), []string{"evt_first", "evt_lost"})
+	same(t, "applied", r.applied(), []string{"evt_lost"})
 }
 
 func TestRemovedEventsDoNotComeBack(t *testing.T) {
