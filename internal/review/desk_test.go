@@ -182,6 +182,7 @@ func (d *desk) background(run func(context.Context)) (stop func()) {
 }
 
 func (d *desk) work() (stop func()) {
+	assert.NoError(d.t, worker.EnrolSources(d.t.Context(), d.pool, d.cfg))
 	w := worker.New(d.inbox, d.pool, d.cfg, d.url)
 	return d.background(func(ctx context.Context) {
 		if err := w.Run(ctx); err != nil && ctx.Err() == nil {
