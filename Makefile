@@ -5,7 +5,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 COMMIT = TZ=UTC git log -1 --no-show-signature --date=format-local:%Y%m%d%H%M%S --format=%cd.%h
 VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' 2>/dev/null || echo "0.0.0+$$($(COMMIT) 2>/dev/null || echo source)") | sed 's/^v//')
 
-LINTER_VERSION := 2.15.0
+LINTER_VERSION := 2.16.0
 LINTER = $(shell for linter in bin/golangci-lint golangci-lint; do \
 	$$linter version 2>/dev/null | grep -q 'version v\?$(LINTER_VERSION) ' && echo $$linter && break; done)
 

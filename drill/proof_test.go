@@ -73,7 +73,7 @@ func (s *shop) awaitRest() {
 func (s *shop) prove(sent *sender, api proctest.API) findings {
 	s.t.Helper()
 	s.awaitRest()
-	p := &proof{shop: s, sent: sent, findings: findings{faults: map[fault]int{}}}
+	p := &proof{shop: s, sent: sent, faults: map[fault]int{}}
 	p.checkReceipts()
 	p.checkOperations()
 	p.checkLedger()

@@ -1,4 +1,4 @@
-AXE_VERSION := 4.14.1
+AXE_VERSION := 4.14.2
 AXE_DIR := bin/axe-$(AXE_VERSION)
 AXE := $(AXE_DIR)/node_modules/axe-core/axe.min.js
 

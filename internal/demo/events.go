@@ -32,7 +32,7 @@ func newEvent(name, eventType string, at time.Time, object string) event {
 func (e event) id() string { return stripeID("evt", e.name) }
 
 func (e event) body() []byte {
-	return fmt.Appendf(nil, `{"id":%q,"object":"event","api_version":"2026-03-25.dahlia","created":%d,"data":{"object":%s},`+
+	return fmt.Appendf(nil, `{"id":%q,"object":"event","api_version":"2026-12-16.endive","created":%d,"data":{"object":%s},`+
 		`"livemode":%t,"pending_webhooks":1,"request":{"id":%q,"idempotency_key":null},"type":%q}`,
 		e.id(), e.at.Unix(), e.object, !e.testMode, stripeID("req", e.name), e.eventType)
 }

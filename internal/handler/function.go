@@ -88,7 +88,7 @@ func (f *Function) Run(ctx context.Context, calls []Argument, record func(contex
 }
 
 func (f *Function) classify(err error, calling bool, index int) error {
-	refusal := &SQLError{Outcome: Outcome{Verdict: Failed}, Index: index}
+	refusal := &SQLError{Verdict: Failed, Index: index}
 	pgErr, fromServer := errors.AsType[*pgconn.PgError](err)
 	raised := fromServer && pgErr.SeverityUnlocalized == "ERROR"
 	switch {

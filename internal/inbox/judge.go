@@ -49,7 +49,7 @@ func (c *change) judgeAll(ctx context.Context, cmd Command) ([]*step, error) {
 	for i, target := range cmd.Targets {
 		e := entries[target.Event]
 		delete(entries, target.Event) // a target named twice is one action
-		steps[i] = &step{Verdict: Verdict{Event: target.Event}, entry: e, hasPayload: withPayload[target.Event]}
+		steps[i] = &step{Event: target.Event, entry: e, hasPayload: withPayload[target.Event]}
 		if e == nil {
 			steps[i].Refusal = "The event is no longer stored."
 			continue

@@ -20,9 +20,9 @@ func BenchmarkStore(b *testing.B) {
 				for i := range group {
 					id := rand.Text()
 					group[i] = &newcomer{
-						Identity: Identity{Source: "billing", EventID: "evt_" + id}, routing: routing{status: StatusReady, route: route},
-						subject: subject{objectKind: "invoice", objectID: "in_" + id, occurredAt: moment(time.Now())},
-						origin:  FromWebhook, kindID: int32(1 + i%8), lookups: []int64{fingerprint(id), fingerprint(id, id)}, sealed: sealed,
+						Source: "billing", EventID: "evt_" + id, status: StatusReady, route: route,
+						objectKind: "invoice", objectID: "in_" + id, occurredAt: moment(time.Now()),
+						origin: FromWebhook, kindID: int32(1 + i%8), lookups: []int64{fingerprint(id), fingerprint(id, id)}, sealed: sealed,
 					}
 				}
 				if _, err := store(b.Context(), pool, group); err != nil {

@@ -19,10 +19,10 @@ func TestAFullGroupKeepsEachEventsPartsTogether(t *testing.T) {
 		for i := range group {
 			name := fmt.Sprint(round, "_", i)
 			n := &newcomer{
-				Identity: Identity{Source: "billing", EventID: fmt.Sprint("evt_", random.IntN(2*maxGroup))},
-				subject:  subject{objectKind: "invoice", objectID: name},
-				routing:  routing{status: StatusReady, route: route},
-				origin:   FromWebhook, kindID: random.Int32N(3) + 1, lookups: []int64{}, sealed: []byte(name),
+				Source: "billing", EventID: fmt.Sprint("evt_", random.IntN(2*maxGroup)),
+				objectKind: "invoice", objectID: name,
+				status: StatusReady, route: route,
+				origin: FromWebhook, kindID: random.Int32N(3) + 1, lookups: []int64{}, sealed: []byte(name),
 			}
 			if round > 0 && random.IntN(3) == 0 {
 				n.routing, n.causeID = unsupported("because of "+name), random.Int64N(2)+1

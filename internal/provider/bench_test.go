@@ -19,7 +19,7 @@ func invoiceEvent() provider.Message {
 	return message(`{
   "id": "evt_1QbenchBENCHbenchBENCH01",
   "object": "event",
-  "api_version": "2026-03-25.dahlia",
+  "api_version": "2026-12-16.endive",
   "created": 1800000000,
   "data": {
     "object": {

@@ -62,7 +62,7 @@ func parseFetchPath(template string) (func(Message, Event) (target, error), erro
 			}
 			return fromDocument(e, "")(name)
 		})
-		return target{apiRequest: apiRequest{path: path, query: query}, within: within}, err
+		return target{path: path, query: query, within: within}, err
 	}, nil
 }
 

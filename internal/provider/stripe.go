@@ -137,7 +137,7 @@ func (s *stripe) sample(eventType string, now time.Time) Message {
 	if kind != "checkout.session" {
 		kind = kind[strings.LastIndex(kind, ".")+1:]
 	}
-	return newMessage(jsonType, jsonf(`{"id":%s,"object":"event","api_version":"2026-03-25.dahlia","type":%s,"created":`+unixText(now)+
+	return newMessage(jsonType, jsonf(`{"id":%s,"object":"event","api_version":"`+stripeVersion+`","type":%s,"created":`+unixText(now)+
 		`,"livemode":`+livemode+`,"data":{"object":{"id":%s,"object":%s,"customer":"cus_sample","customer_email":"customer@example.com",`+
 		`"amount":2000,"currency":"usd"}}}`, sampleID("evt_"), eventType, sampleID("obj_"), kind))
 }

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// stripeV2Version is sent to /v2, which has no account default; thin events name no version.
-	stripeV2Version = "2026-03-25.dahlia"
-	stripeMaxTypes  = 20
+	// stripeVersion is for samples and for /v2, which has no account default; thin events name no version.
+	stripeVersion  = "2026-12-16.endive"
+	stripeMaxTypes = 20
 )
 
 type stripeAPI struct {
@@ -125,7 +125,7 @@ func locateThin(e Event, related string) (t target, err error) {
 	}
 	version := ""
 	if strings.HasPrefix(path, "/v2/") {
-		version = stripeV2Version
+		version = stripeVersion
 	}
 	t.path, t.id = path, e.ObjectID
 	t.header, err = stripeHeader("Stripe-Context", e.Account, "Stripe-Version", version)
@@ -206,7 +206,7 @@ func (a *stripeAPI) listThin(ctx context.Context, r ListRequest, patterns []stri
 	if position != "" {
 		query, _ = url.ParseQuery(position) // encoded below
 	}
-	header, err := stripeHeader("Stripe-Context", r.Account, "Stripe-Version", stripeV2Version)
+	header, err := stripeHeader("Stripe-Context", r.Account, "Stripe-Version", stripeVersion)
 	if err != nil {
 		return Page{}, invalid(err.Error())
 	}

@@ -136,8 +136,8 @@ func (r *reading) routeHealth(runs []run, waits []wait) []RouteHealth {
 	for _, at := range append(lines, slices.Compact(former)...) {
 		states := countStates(runsOf[at])
 		h := RouteHealth{
-			RouteInfo: RouteInfo{Name: at.route, Source: at.source, Owner: r.owner(at.source, at.route), Pause: r.pauses[at.route]},
-			Workers:   r.workers[at.String()], Pending: states[inbox.Pending], Failed: states[inbox.Failed], Done: states[inbox.Done],
+			Name: at.route, Source: at.source, Owner: r.owner(at.source, at.route), Pause: r.pauses[at.route],
+			Workers: r.workers[at.String()], Pending: states[inbox.Pending], Failed: states[inbox.Failed], Done: states[inbox.Done],
 		}
 		if info := r.routeInfo(at.source, at.route); info != nil {
 			h.RouteInfo, h.Configured = *info, true

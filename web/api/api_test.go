@@ -43,10 +43,15 @@ func TestInputIsCheckedAndExplained(t *testing.T) {
 		{"POST /events/{id}/replay", `{"reason": "a"} {}`, 400, "one JSON object"},
 		{"POST /events/{id}/replay", `{"reason": "a", "force": "yes"}`, 400, "true or false"},
 		{"POST /events/{id}/replay", `{"reason": "` + strings.Repeat("x", 70_000) + `"}`, 400, "limit of 65536 bytes"},
-		{"POST /batches", `{"action": "replay", "filter": {"rout": "fulfilment"}}`, 400, `no field \"rout\"`},
+		{"POST /batches", `{"action": "replay", "filter": {"rout": "fulfilment"}}`, 400, `no field \"rout\" here. This endpoint takes: state`},
+		{"POST /batches", `{"action": "replay", "filter": {"route": "other"}, "Filter": {}}`, 400, `\"Filter\" can be given only once`},
+		{"POST /batches", `{"action": "replay", "filter": []}`, 400, `\"filter\" must be an object`},
+		{"POST /batches", `{"Action": "replay", "FILTER": {"Cause": "one"}}`, 400, `\"filter.cause\" must be a string of digits`},
+		{"POST /lookup", `{"Value": "evt_1"}`, 200, `"events":[{`},
+		{"POST /lookup", "{\"value\": \"caf\xe9\"}", 400, "UTF-8"},
 		{"POST /batches", `{"action": "replay", "filter": {"cause": 1}}`, 400, "string of digits"},
 		{"POST /batches", `{"action": "replay", "filter": {"from": "today"}}`, 400, "RFC 3339"},
-		{"POST /batches", `{"filter": ` + strings.Repeat("[", 100_000), 400, "one JSON object"},
+		{"POST /batches", `{"filter": ` + strings.Repeat("[", 100_000), 400, "must be"},
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
 		reply := p.API("operator", method, p.ids.Replace(path), c.body)

@@ -2,7 +2,9 @@ package api
 
 import (
 	"bytes"
-	"encoding/json"
+	jsonv1 "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"maps"
@@ -152,23 +154,51 @@ func readBody[In any](from io.Reader, in *In) error {
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
 		return nil
 	}
-	if !json.Valid(body) || body[0] != '{' {
-		return fault.New(fault.Invalid, "The body must be one JSON object.")
+	if body[0] != '{' {
+		return errNotAnObject
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(in); err == nil {
-		return nil
+	if err := json.Unmarshal(body, in, knownNamesInAnyCase); err != nil {
+		return explainBody(err, reflect.TypeFor[In]())
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fault.New(fault.Invalid, "%q must be %s.", mismatch.Field, describe(mismatch.Type))
+	return nil
+}
+
+var (
+	knownNamesInAnyCase = json.JoinOptions(json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
+	errNotAnObject      = fault.New(fault.Invalid, "The body must be one JSON object, in UTF-8.")
+)
+
+func explainBody(err error, input reflect.Type) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
+		return fault.New(fault.Invalid, "%.60q can be given only once.", syntax.JSONPointer.LastToken())
 	}
-	// encoding/json gives the remaining errors no types of their own.
-	if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
-		return fault.New(fault.Invalid, "There is no field %.60s here. %s", name, offer(fieldsOf(reflect.TypeFor[In]())))
+	mismatch, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return errNotAnObject
 	}
-	if strings.Contains(err.Error(), ",string") {
-		return fault.New(fault.Invalid, `An id must be a string of digits, such as "42".`)
+	at, path := fieldAt(input, mismatch.JSONPointer)
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return fault.New(fault.Invalid, "There is no field %.60q here. %s", mismatch.JSONPointer.LastToken(), offer(fieldsOf(at.Type)))
+	case slices.Contains(at.options, "string"):
+		return fault.New(fault.Invalid, `%q must be a string of digits, such as "42".`, path)
 	}
-	return fault.New(fault.Invalid, "A time must be %s.", timeExample)
+	return fault.New(fault.Invalid, "%q must be %s.", path, describe(at.Type))
+}
+
+// fieldAt follows a pointer for as long as it names fields, and returns the last with its dotted path.
+func fieldAt(input reflect.Type, pointer jsontext.Pointer) (at field, path string) {
+	at.Type = input
+	for name := range pointer.Tokens() {
+		if at.Type.Kind() != reflect.Struct {
+			break
+		}
+		fields := fieldsOf(at.Type)
+		i := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, name) })
+		if i < 0 {
+			break
+		}
+		at, path = fields[i], path+"."+fields[i].name
+	}
+	return at, strings.TrimPrefix(path, ".")
 }

@@ -35,7 +35,7 @@ func TestClockShowsTheDayUnlessItIsTheViewersToday(t *testing.T) {
 		{time.FixedZone("", 9*3600), lastNight, "08:30"},
 		{time.UTC, now.AddDate(-1, 0, 0), "15 Mar 2025 01:00"},
 	} {
-		ctx := WithViewer(t.Context(), Viewer{Preferences: Preferences{Zone: c.zone}, Now: now})
+		ctx := WithViewer(t.Context(), Viewer{Zone: c.zone, Now: now})
 		if got := clock(ctx, c.at); got != c.want {
 			t.Errorf("clock(%v) = %q, want %q", c.at, got, c.want)
 		}

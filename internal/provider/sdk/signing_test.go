@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-github/v93/github"
 	"github.com/slack-go/slack"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-	"github.com/stripe/stripe-go/v85/webhook"
+	"github.com/stripe/stripe-go/v87/webhook"
 	twilio "github.com/twilio/twilio-go/client"
 
 	"redrive/internal/provider"

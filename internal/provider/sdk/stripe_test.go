@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stripe/stripe-go/v85"
-	"github.com/stripe/stripe-go/v85/webhook"
+	"github.com/stripe/stripe-go/v87"
+	"github.com/stripe/stripe-go/v87/webhook"
 
 	"redrive/internal/provider"
 	"redrive/internal/testkit/assert"
@@ -107,7 +107,7 @@ func TestListingMatchesStripeGo(t *testing.T) {
 	}
 	r := provider.ListRequest{From: now.Add(-time.Hour), To: now, Types: []string{"invoice.paid", "plan.created"}, Account: "acct_1"}
 	params := &stripe.EventListParams{
-		ListParams:   stripe.ListParams{Limit: stripe.Int64(100), StripeAccount: &r.Account},
+		Limit: stripe.Int64(100), StripeAccount: &r.Account,
 		CreatedRange: &stripe.RangeQueryParams{GreaterThanOrEqual: r.From.Unix(), LesserThanOrEqual: r.To.Unix()},
 		Types:        stripe.StringSlice(r.Types),
 	}
