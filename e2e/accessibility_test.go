@@ -43,10 +43,10 @@ type inspector struct {
 func (i *inspector) violations() []string {
 	i.t.Helper()
 	// Evaluated, because the content security policy forbids another script.
-	if !evaluate[bool](i.visitor, `"axe" in window`) {
-		run(i.visitor, chromedp.Evaluate[chromedp.Void](i.axe))
+	if !i.evaluate[bool](`"axe" in window`) {
+		i.run(chromedp.Evaluate[chromedp.Void](i.axe))
 	}
-	return evaluate[[]string](i.visitor, runAxe)
+	return i.evaluate[[]string](runAxe)
 }
 
 // check looks at the page in both themes, narrow and wide.
@@ -61,14 +61,14 @@ func (i *inspector) check(name string) {
 			}
 			if *pictures != "" {
 				file := filepath.Join(*pictures, fmt.Sprintf("%s-%s-%d.png", strings.ReplaceAll(name, " ", "-"), theme, width))
-				assert.NoError(i.t, os.WriteFile(file, run(i.visitor, chromedp.FullScreenshot(100)), 0o644))
+				assert.NoError(i.t, os.WriteFile(file, i.run(chromedp.FullScreenshot(100)), 0o644))
 			}
 		}
-		if evaluate[bool](i.visitor, `document.documentElement.scrollWidth > innerWidth`) {
+		if i.evaluate[bool](`document.documentElement.scrollWidth > innerWidth`) {
 			i.t.Errorf("%s scrolls sideways at %d px", name, width)
 		}
 	}
-	i.checked = append(i.checked, evaluate[string](i.visitor, `location.pathname`))
+	i.checked = append(i.checked, i.evaluate[string](`location.pathname`))
 }
 
 func (i *inspector) checkAt(address, name string) {
@@ -96,7 +96,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	i := &inspector{visitor: s.visit(), axe: string(axe)}
 
 	i.open(s.ShopURL)
-	evaluate[chromedp.Void](i.visitor, `document.body.append(document.createElement("button"))`)
+	i.evaluate[chromedp.Void](`document.body.append(document.createElement("button"))`)
 	if len(i.violations()) == 0 {
 		t.Fatal("axe-core misses a button without a name")
 	}

@@ -65,12 +65,12 @@ func TestSupportFindsOperatorReplaysAuditorSees(t *testing.T) {
 			const reason, diagnostic = "The carrier is open again", "the carrier is closed for maintenance"
 
 			sso.signIn(v, "support", "/delays")
-			if ran := evaluate[bool](v, `document.documentElement.classList.contains("scripted")`); ran != scripted {
+			if ran := v.evaluate[bool](`document.documentElement.classList.contains("scripted")`); ran != scripted {
 				t.Fatalf("the script ran: %t", ran)
 			}
 			v.reloadsUntil("/delays", "carrier_unavailable")
 			v.pressIn("carrier_unavailable", "evt_")
-			event, eventID := v.location(), evaluate[string](v, `document.querySelector("h1").innerText`)
+			event, eventID := v.location(), v.evaluate[string](`document.querySelector("h1").innerText`)
 			v.sees("Warehouse on-call", "events.replay")
 			v.neverSees(diagnostic, demo.LateGiftEmail, "Sample Customer", event+"/replay")
 			v.open(event + "/replay")

@@ -22,8 +22,8 @@ func TestRetakeScreenshots(t *testing.T) {
 	take := func(name, theme string, height int64) {
 		v.prefers(theme)
 		v.resize(1360, height)
-		evaluate[chromedp.Void](v, `document.activeElement.blur(), scrollTo(0, 0)`)
-		assert.NoError(t, os.WriteFile(filepath.Join("..", "docs", "images", name+".png"), run(v, chromedp.CaptureScreenshot()), 0o644))
+		v.evaluate[chromedp.Void](`document.activeElement.blur(), scrollTo(0, 0)`)
+		assert.NoError(t, os.WriteFile(filepath.Join("..", "docs", "images", name+".png"), v.run(chromedp.CaptureScreenshot()), 0o644))
 	}
 
 	v.signIn("operator")

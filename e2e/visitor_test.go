@@ -58,7 +58,7 @@ func (s *site) visit() *visitor {
 	return v
 }
 
-func run[T any](v *visitor, action chromedp.Action[T]) T {
+func (v *visitor) run[T any](action chromedp.Action[T]) T {
 	v.t.Helper()
 	ctx, cancel := context.WithTimeout(v.tab, v.patience)
 	defer cancel()
@@ -67,21 +67,21 @@ func run[T any](v *visitor, action chromedp.Action[T]) T {
 	return result
 }
 
-func evaluate[T any](v *visitor, format string, args ...any) T {
+func (v *visitor) evaluate[T any](format string, args ...any) T {
 	v.t.Helper()
-	return run(v, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+	return v.run(chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
 }
 
-func (v *visitor) resize(width, height int64) { run(v, chromedp.EmulateViewport(width, height)) }
+func (v *visitor) resize(width, height int64) { v.run(chromedp.EmulateViewport(width, height)) }
 
-func (v *visitor) text() string { return evaluate[string](v, `document.body.innerText`) }
+func (v *visitor) text() string { return v.evaluate[string](`document.body.innerText`) }
 
 func (v *visitor) location() string {
-	return evaluate[string](v, `location.pathname + location.search`)
+	return v.evaluate[string](`location.pathname + location.search`)
 }
 
 func (v *visitor) value(id string) string {
-	return evaluate[string](v, `document.getElementById(%q).value`, id)
+	return v.evaluate[string](`document.getElementById(%q).value`, id)
 }
 
 // navigates does something that loads a page, and waits until the page has placed the focus.
@@ -92,7 +92,7 @@ func (v *visitor) navigates(action chromedp.Action[chromedp.Void]) {
 	_, err := chromedp.RunResponse(ctx, action)
 	assert.NoError(v.t, err)
 	v.until("the focus is placed", func() bool {
-		return evaluate[bool](v, `document.readyState === "complete" &&
+		return v.evaluate[bool](`document.readyState === "complete" &&
 			(location.hash !== "" || !document.querySelector("main [autofocus]") || document.activeElement !== document.body)`)
 	})
 }
@@ -145,7 +145,7 @@ func (v *visitor) reloadsUntil(address, phrase string) {
 
 func (v *visitor) neverSees(phrases ...string) {
 	v.t.Helper()
-	page := evaluate[string](v, `document.documentElement.outerHTML`)
+	page := v.evaluate[string](`document.documentElement.outerHTML`)
 	for _, phrase := range phrases {
 		if strings.Contains(page, phrase) {
 			v.t.Errorf("%s shows %q", v.location(), phrase)
@@ -153,7 +153,7 @@ func (v *visitor) neverSees(phrases ...string) {
 	}
 }
 
-func (v *visitor) keys(keys string) { run(v, chromedp.KeyEvent(keys)) }
+func (v *visitor) keys(keys string) { v.run(chromedp.KeyEvent(keys)) }
 
 // shortcut sends no character, which chromedp would type even though the page has prevented that.
 func (v *visitor) shortcut(key string) {
@@ -170,7 +170,7 @@ func (v *visitor) enter() {
 func (v *visitor) tabTo(name, inRow string) {
 	v.t.Helper()
 	for range maxTabStops {
-		if evaluate[bool](v, `((control, name, inRow) => control !== document.body &&
+		if v.evaluate[bool](`((control, name, inRow) => control !== document.body &&
 			(control.ariaLabel ?? (control.labels?.[0] ?? control).textContent).replace(/\s+/g, " ").trim().startsWith(name) &&
 			(control.closest("tr, li")?.textContent ?? "").includes(inRow))(document.activeElement, %q, %q)`, name, inRow) {
 			return

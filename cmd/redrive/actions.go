@@ -60,7 +60,7 @@ func (a settleArgs) settle(ctx context.Context, term *terminal, action, done str
 		return err
 	}
 	call := client.Request{Path: path + action, Body: review.ActionRequest{Reason: a.Reason}}
-	return ask(ctx, term, a.remoteFlags, call, func(p printer, result review.ActionResult) {
+	return a.ask(ctx, term, call, func(p printer, result review.ActionResult) {
 		p.line("%s: %s (audit record %d).", done, a.Event, result.Seq)
 	})
 }
@@ -80,9 +80,9 @@ func (a runArgs) request(ctx context.Context, term *terminal, action string) err
 	}
 	call := client.Request{Path: path + action, Body: review.ActionRequest{Reason: a.Reason, Force: a.Force}}
 	if !a.Wait {
-		return ask(ctx, term, a.remoteFlags, call, a.printQueued)
+		return a.ask(ctx, term, call, a.printQueued)
 	}
-	queued, err := fetch[review.ActionResult](ctx, a.apiFlags, call)
+	queued, err := a.fetch[review.ActionResult](ctx, call)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (a runArgs) printQueued(p printer, result review.ActionResult) {
 
 func (a runArgs) await(ctx context.Context, term *terminal, path string, request int64) error {
 	answered := func(try review.Attempt) bool { return try.Request == request && !try.Running }
-	latest, err := watch(ctx, term, a.apiFlags, path, func(bar *progress, e review.EventDetail) bool {
+	latest, err := a.watch(ctx, term, path, func(bar *progress, e review.EventDetail) bool {
 		bar.note(e.Reason)
 		return e.State != inbox.Pending || slices.ContainsFunc(e.Attempts, answered)
 	})
@@ -130,7 +130,7 @@ func (c noteCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	return tell(ctx, term, c.remoteFlags, client.Request{Path: path + "/notes", Body: review.NoteRequest{Text: c.Text}}, "Noted.")
+	return c.tell(ctx, term, client.Request{Path: path + "/notes", Body: review.NoteRequest{Text: c.Text}}, "Noted.")
 }
 
 type escalateCommand struct {
@@ -146,5 +146,5 @@ func (c escalateCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	call := client.Request{Path: path + "/escalate", Body: review.EscalateRequest{Text: c.Text, Ticket: c.Ticket}}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, result review.Escalated) { p.line("Escalated to %s.", result.Owner) })
+	return c.ask(ctx, term, call, func(p printer, result review.Escalated) { p.line("Escalated to %s.", result.Owner) })
 }

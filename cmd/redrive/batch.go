@@ -45,7 +45,7 @@ func (c batchPreviewCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	return askBatch(ctx, term, c.remoteFlags, client.Request{Path: "/batches", Body: review.BatchRequest{
+	return c.askBatch(ctx, term, client.Request{Path: "/batches", Body: review.BatchRequest{
 		Action: audit.Action(strings.ReplaceAll(c.Action, "-", "_")), Filter: c.filter(), List: list,
 		UnknownOf: c.UnknownOf, IncludeUnknown: c.IncludeUnknown,
 	}})
@@ -81,7 +81,7 @@ func (a batchArgs) path() string { return fmt.Sprintf("/batches/%d", a.Batch) }
 type batchIncludeUnknownCommand struct{ batchArgs }
 
 func (c batchIncludeUnknownCommand) Run(ctx context.Context, term *terminal) error {
-	return askBatch(ctx, term, c.remoteFlags, client.Request{Path: c.path() + "/include-unknown", Body: struct{}{}})
+	return c.askBatch(ctx, term, client.Request{Path: c.path() + "/include-unknown", Body: struct{}{}})
 }
 
 type batchStartCommand struct {
@@ -95,9 +95,9 @@ type batchStartCommand struct {
 func (c batchStartCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: c.path() + "/start", Body: review.BatchStart{Reason: c.Reason, Rate: c.Rate, TryFirst: c.TryFirst}}
 	if c.Detach {
-		return ask(ctx, term, c.remoteFlags, call, printBatch)
+		return c.ask(ctx, term, call, printBatch)
 	}
-	if _, err := fetch[review.Batch](ctx, c.apiFlags, call); err != nil {
+	if _, err := c.fetch[review.Batch](ctx, call); err != nil {
 		return err
 	}
 	return batchWatchCommand{c.batchArgs}.Run(ctx, term)
@@ -106,7 +106,7 @@ func (c batchStartCommand) Run(ctx context.Context, term *terminal) error {
 type batchWatchCommand struct{ batchArgs }
 
 func (c batchWatchCommand) Run(ctx context.Context, term *terminal) error {
-	latest, err := watch(ctx, term, c.apiFlags, c.path(), func(bar *progress, b review.Batch) bool {
+	latest, err := c.watch(ctx, term, c.path(), func(bar *progress, b review.Batch) bool {
 		bar.advance(int64(b.Succeeded+b.Failed+b.Skipped), int64(b.Total),
 			cmp.Or(strings.Join(b.WaitingFor, " "), fmt.Sprintf("%d failed, %.0f a second", b.Failed, b.Pace)))
 		return b.State != review.BatchRunning
@@ -133,7 +133,7 @@ func (c batchWatchCommand) Run(ctx context.Context, term *terminal) error {
 type batchShowCommand struct{ batchArgs }
 
 func (c batchShowCommand) Run(ctx context.Context, term *terminal) error {
-	return askBatch(ctx, term, c.remoteFlags, client.Request{Path: c.path()})
+	return c.askBatch(ctx, term, client.Request{Path: c.path()})
 }
 
 type batchStopArgs struct {
@@ -142,7 +142,7 @@ type batchStopArgs struct {
 }
 
 func (a batchStopArgs) stop(ctx context.Context, term *terminal, how string) error {
-	return ask(ctx, term, a.remoteFlags, client.Request{Path: a.path() + how, Body: api.Reasoned{Reason: a.Reason}}, printBatch)
+	return a.ask(ctx, term, client.Request{Path: a.path() + how, Body: api.Reasoned{Reason: a.Reason}}, printBatch)
 }
 
 type (
@@ -166,7 +166,7 @@ type batchItemsCommand struct {
 
 func (c batchItemsCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: c.path() + "/items", Query: c.paged(query("state", c.State))}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, page review.ItemPage) {
+	return c.ask(ctx, term, call, func(p printer, page review.ItemPage) {
 		p.row("ID", "EVENT", "TYPE", "OBJECT", "OPERATION", "STATE", "WHY")
 		for _, item := range page.Items {
 			p.row(item.Event, item.EventID, item.Type, item.ObjectID, item.OperationKey, item.State, item.Why)
@@ -183,7 +183,7 @@ type batchListCommand struct {
 
 func (c batchListCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/batches", Query: c.paged(query("state", c.State))}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, page review.BatchPage) {
+	return c.ask(ctx, term, call, func(p printer, page review.BatchPage) {
 		p.row("ID", "STARTED", "BY", "ACTION", "STATE", "TOTAL", "SUCCEEDED", "FAILED", "EVENTS")
 		for _, b := range page.Batches {
 			p.row(b.ID, b.StartedAt, b.StartedBy, b.Action, b.State, b.Total, b.Succeeded, b.Failed, b.Description)
@@ -193,13 +193,13 @@ func (c batchListCommand) Run(ctx context.Context, term *terminal) error {
 }
 
 // askBatch prints a batch, and for a preview the pauses in its way. A running batch names those itself.
-func askBatch(ctx context.Context, term *terminal, f remoteFlags, call client.Request) error {
-	return ask(ctx, term, f, call, func(p printer, b review.Batch) {
+func (f remoteFlags) askBatch(ctx context.Context, term *terminal, call client.Request) error {
+	return f.ask(ctx, term, call, func(p printer, b review.Batch) {
 		printBatch(p, b)
 		if b.State != review.BatchPreview || !b.Action.RunsHandler() {
 			return
 		}
-		overview, err := fetch[review.Overview](ctx, f.apiFlags, client.Request{Path: "/overview"})
+		overview, err := f.fetch[review.Overview](ctx, client.Request{Path: "/overview"})
 		if err != nil {
 			p.line("Warning: could not find out whether its routes are paused: %v", err)
 		}

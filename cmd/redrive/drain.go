@@ -29,12 +29,12 @@ type drainReport struct {
 }
 
 func (c drainCommand) Run(ctx context.Context, term *terminal) error {
-	me, err := fetch[api.Me](ctx, c.apiFlags, client.Request{Path: "/me"})
+	me, err := c.fetch[api.Me](ctx, client.Request{Path: "/me"})
 	if err != nil {
 		return err
 	}
 	started, most := time.Now(), int64(0)
-	summary, err := watch(ctx, term, c.apiFlags, "/summary", func(bar *progress, s review.Summary) bool {
+	summary, err := c.watch(ctx, term, "/summary", func(bar *progress, s review.Summary) bool {
 		pending := s.States[inbox.Pending]
 		most = max(most, pending)
 		bar.advance(most-pending, most, review.Number(pending)+" pending")
@@ -46,7 +46,7 @@ func (c drainCommand) Run(ctx context.Context, term *terminal) error {
 	states := summary.Value.States
 	report := drainReport{Drained: states[inbox.Pending] == 0, States: states, Delays: []review.Delay{}, Grants: me.Value.Grants}
 	if !report.Drained {
-		delays, err := fetch[review.DelayList](ctx, c.apiFlags, client.Request{Path: "/delays"})
+		delays, err := c.fetch[review.DelayList](ctx, client.Request{Path: "/delays"})
 		if err != nil {
 			return err
 		}

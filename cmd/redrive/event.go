@@ -21,7 +21,7 @@ func (c eventsShowCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: path}, func(p printer, e review.EventDetail) {
+	return c.ask(ctx, term, client.Request{Path: path}, func(p printer, e review.EventDetail) {
 		printStanding(p, e)
 		p.row()
 		printTimeline(p, e.Timeline)

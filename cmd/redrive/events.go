@@ -60,7 +60,7 @@ func (c eventsListCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/events", Query: c.paged(query("order", string(order),
 		"state", string(c.State), "status", string(c.Status), "source", c.Source, "route", c.Route, "type", c.Type,
 		"cause", strconv.FormatInt(c.Cause, 10), "q", c.Query, "from", c.From.String(), "to", c.To.String()))}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, list review.EventList) {
+	return c.ask(ctx, term, call, func(p printer, list review.EventList) {
 		if len(list.Events) == 0 {
 			p.line("No events match.")
 		}
@@ -74,7 +74,7 @@ func (c eventsListCommand) Run(ctx context.Context, term *terminal) error {
 type eventsFiltersCommand struct{ remoteFlags }
 
 func (c eventsFiltersCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/filters"}, func(p printer, options review.FilterOptions) {
+	return c.ask(ctx, term, client.Request{Path: "/filters"}, func(p printer, options review.FilterOptions) {
 		p.fact("Sources", strings.Join(options.Sources, "\n"))
 		p.fact("Routes", strings.Join(options.Routes, "\n"))
 		p.fact("Types", strings.Join(options.Types, "\n"))
@@ -117,7 +117,7 @@ func (c lookupCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	call := client.Request{Path: "/lookup", Body: api.LookupRequest{Value: value, Page: api.Page{Cursor: c.Cursor, Limit: c.Limit}}}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, found review.LookupResult) {
+	return c.ask(ctx, term, call, func(p printer, found review.LookupResult) {
 		printVerdict(p, found.Verdict)
 		if found.Focus != nil {
 			p.line("If the customer is waiting: redrive escalate id:%d --ticket URL", found.Focus.ID)

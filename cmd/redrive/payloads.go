@@ -56,7 +56,7 @@ func (c erasePreviewCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/erasures", Body: review.ErasureRequest{Value: value}}, printErasure)
+	return c.ask(ctx, term, client.Request{Path: "/erasures", Body: review.ErasureRequest{Value: value}}, printErasure)
 }
 
 type erasureArgs struct {
@@ -74,13 +74,13 @@ type eraseConfirmCommand struct {
 
 func (c eraseConfirmCommand) Run(ctx context.Context, term *terminal) error {
 	confirmation := review.ErasureConfirmation{Reason: c.Reason, DismissUnresolved: c.DismissUnresolved}
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: c.path() + "/confirm", Body: confirmation}, printErasure)
+	return c.ask(ctx, term, client.Request{Path: c.path() + "/confirm", Body: confirmation}, printErasure)
 }
 
 type eraseShowCommand struct{ erasureArgs }
 
 func (c eraseShowCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: c.path()}, printErasure)
+	return c.ask(ctx, term, client.Request{Path: c.path()}, printErasure)
 }
 
 func printErasure(p printer, e review.Erasure) {

@@ -37,36 +37,36 @@ type remoteFlags struct {
 }
 
 // ask makes one call and prints its answer.
-func ask[T any](ctx context.Context, term *terminal, f remoteFlags, call client.Request, words func(printer, T)) error {
-	answer, err := fetch[T](ctx, f.apiFlags, call)
+func (f remoteFlags) ask[T any](ctx context.Context, term *terminal, call client.Request, words func(printer, T)) error {
+	answer, err := f.fetch[T](ctx, call)
 	if err != nil {
 		return err
 	}
 	return f.print(term, answer, func(p printer) { words(p, answer.Value) })
 }
 
-func fetch[T any](ctx context.Context, f apiFlags, call client.Request) (client.Answer[T], error) {
+func (f apiFlags) fetch[T any](ctx context.Context, call client.Request) (client.Answer[T], error) {
 	api, err := f.connect()
 	if err != nil {
 		return client.Answer[T]{}, err
 	}
-	return client.Call[T](ctx, api, call)
+	return api.Call[T](ctx, call)
 }
 
 // watch reads path again and again, showing progress, until finished says so.
-func watch[T any](ctx context.Context, term *terminal, f apiFlags, path string, finished func(*progress, T) bool) (client.Answer[T], error) {
+func (f apiFlags) watch[T any](ctx context.Context, term *terminal, path string, finished func(*progress, T) bool) (client.Answer[T], error) {
 	api, err := f.connect()
 	if err != nil {
 		return client.Answer[T]{}, err
 	}
 	bar := newProgress(term.Err)
 	defer bar.clear()
-	return client.Poll(ctx, api, client.Request{Path: path}, func(latest T) bool { return finished(bar, latest) })
+	return api.Poll(ctx, client.Request{Path: path}, func(latest T) bool { return finished(bar, latest) })
 }
 
 // tell makes a call that has nothing to answer but that it was done.
-func tell(ctx context.Context, term *terminal, f remoteFlags, call client.Request, done string) error {
-	return ask(ctx, term, f, call, func(p printer, _ struct{}) { p.line("%s", done) })
+func (f remoteFlags) tell(ctx context.Context, term *terminal, call client.Request, done string) error {
+	return f.ask(ctx, term, call, func(p printer, _ struct{}) { p.line("%s", done) })
 }
 
 // query pairs names with values, and leaves out the empty ones.

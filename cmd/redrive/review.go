@@ -33,7 +33,7 @@ type reviewListCommand struct {
 func (c reviewListCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/causes", Query: query("source", c.Source, "route", c.Route,
 		"mine", strconv.FormatBool(c.Mine), "unassigned", strconv.FormatBool(c.Unassigned))}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, list review.CauseList) {
+	return c.ask(ctx, term, call, func(p printer, list review.CauseList) {
 		printWaiting(p, list.Waiting)
 		if len(list.Causes) == 0 {
 			p.line("No causes match.")
@@ -91,7 +91,7 @@ func (a causeArgs) path() string { return fmt.Sprintf("/causes/%d", a.Cause) }
 type reviewShowCommand struct{ causeArgs }
 
 func (c reviewShowCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: c.path()}, func(p printer, cause review.CauseDetail) {
+	return c.ask(ctx, term, client.Request{Path: c.path()}, func(p printer, cause review.CauseDetail) {
 		p.fact("Cause", cause.Summary)
 		p.fact("Diagnostic", cause.Diagnostic)
 		p.fact("Route", cause.Route)
@@ -126,7 +126,7 @@ type reviewTriageCommand struct {
 
 func (c reviewTriageCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: c.path() + "/triage", Body: review.TriageRequest{Assignee: c.Assignee, Status: c.Status}}
-	return tell(ctx, term, c.remoteFlags, call, "Updated.")
+	return c.tell(ctx, term, call, "Updated.")
 }
 
 type reviewNoteCommand struct {
@@ -135,5 +135,5 @@ type reviewNoteCommand struct {
 }
 
 func (c reviewNoteCommand) Run(ctx context.Context, term *terminal) error {
-	return tell(ctx, term, c.remoteFlags, client.Request{Path: c.path() + "/notes", Body: review.NoteRequest{Text: c.Text}}, "Noted.")
+	return c.tell(ctx, term, client.Request{Path: c.path() + "/notes", Body: review.NoteRequest{Text: c.Text}}, "Noted.")
 }

@@ -25,7 +25,7 @@ type routeArgs struct {
 
 func (a routeArgs) change(ctx context.Context, term *terminal, action, done string) error {
 	call := client.Request{Path: "/routes/" + url.PathEscape(a.Route) + action, Body: api.Reasoned{Reason: a.Reason}}
-	return tell(ctx, term, a.remoteFlags, call, done)
+	return a.tell(ctx, term, call, done)
 }
 
 type (
@@ -61,7 +61,7 @@ func (c reconcileCommand) Validate() error {
 func (c reconcileCommand) Run(ctx context.Context, term *terminal) error {
 	path := "/sources/" + url.PathEscape(c.Source) + "/reconcile"
 	if c.Latest {
-		return ask(ctx, term, c.remoteFlags, client.Request{Path: path}, printReconcileRun)
+		return c.ask(ctx, term, client.Request{Path: path}, printReconcileRun)
 	}
 	request := review.ReconcileRequest{Reason: c.Reason, DryRun: c.DryRun}
 	if !c.Since.at.IsZero() {
@@ -69,14 +69,14 @@ func (c reconcileCommand) Run(ctx context.Context, term *terminal) error {
 	}
 	call := client.Request{Path: path, Body: request}
 	if c.Detach {
-		return ask(ctx, term, c.remoteFlags, call, func(p printer, asked review.ReconcileRequested) {
+		return c.ask(ctx, term, call, func(p printer, asked review.ReconcileRequested) {
 			p.line("Asked for a check of %s (audit record %d).", asked.Source, asked.Seq)
 		})
 	}
-	if _, err := fetch[review.ReconcileRequested](ctx, c.apiFlags, call); err != nil {
+	if _, err := c.fetch[review.ReconcileRequested](ctx, call); err != nil {
 		return err
 	}
-	latest, err := watch(ctx, term, c.apiFlags, path, func(bar *progress, run review.ReconcileRun) bool {
+	latest, err := c.watch(ctx, term, path, func(bar *progress, run review.ReconcileRun) bool {
 		if run.State == review.ReconcileQueued {
 			bar.note("Waiting for a worker to take the request.")
 		} else {

@@ -23,7 +23,7 @@ type statusCommand struct {
 
 func (c statusCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/overview", Query: query("period", c.Period)}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, o review.Overview) {
+	return c.ask(ctx, term, call, func(p printer, o review.Overview) {
 		printVerdict(p, o.Verdict)
 		for _, warning := range o.Warnings {
 			p.line("Warning: %s %s", warning.Problem, warning.Fix)
@@ -78,7 +78,7 @@ func describeStates(counts map[inbox.State]int64) string {
 type delaysCommand struct{ remoteFlags }
 
 func (c delaysCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/delays"}, printDelays)
+	return c.ask(ctx, term, client.Request{Path: "/delays"}, printDelays)
 }
 
 func printDelays(p printer, list review.DelayList) {
@@ -100,7 +100,7 @@ type rejectionsCommand struct {
 
 func (c rejectionsCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/rejections", Query: query("period", c.Period)}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, list review.RejectionList) {
+	return c.ask(ctx, term, call, func(p printer, list review.RejectionList) {
 		if list.Total == 0 {
 			p.line("Nothing was refused in the last %s.", list.Period)
 			return

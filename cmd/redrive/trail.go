@@ -39,7 +39,7 @@ func (c auditStatusCommand) Run(ctx context.Context, term *terminal) error {
 	if c.Verify || c.ExpectHead != "" {
 		call = client.Request{Path: "/audit/verify", Body: api.VerifyRequest{ExpectHead: c.ExpectHead}}
 	}
-	answer, err := fetch[review.AuditStatus](ctx, c.apiFlags, call)
+	answer, err := c.fetch[review.AuditStatus](ctx, call)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ type auditListCommand struct {
 func (c auditListCommand) Run(ctx context.Context, term *terminal) error {
 	values := c.paged(c.query())
 	values.Set("fold", strconv.FormatBool(c.Fold))
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/audit", Query: values}, func(p printer, page review.AuditPage) {
+	return c.ask(ctx, term, client.Request{Path: "/audit", Query: values}, func(p printer, page review.AuditPage) {
 		p.row("SEQ", "AT", "ACTOR", "ACTION", "EVENT", "BATCH", "SIDE EFFECTS", "OUTCOME", "REASON")
 		for _, r := range page.Records {
 			outcome := r.Outcome
@@ -106,7 +106,7 @@ type auditHoldersCommand struct {
 
 func (c auditHoldersCommand) Run(ctx context.Context, term *terminal) error {
 	call := client.Request{Path: "/audit/holders", Query: query("permission", c.Permission)}
-	return ask(ctx, term, c.remoteFlags, call, func(p printer, holders access.Holders) {
+	return c.ask(ctx, term, call, func(p printer, holders access.Holders) {
 		p.line("Grants with %s:", holders.Permission)
 		p.row("ROLE", "GROUPS", "EMAILS", "SUBJECTS")
 		for _, grant := range holders.Grants {

@@ -15,7 +15,7 @@ func init() {
 type whoamiCommand struct{ remoteFlags }
 
 func (c whoamiCommand) Run(ctx context.Context, term *terminal) error {
-	return ask(ctx, term, c.remoteFlags, client.Request{Path: "/me"}, func(p printer, me api.Me) {
+	return c.ask(ctx, term, client.Request{Path: "/me"}, func(p printer, me api.Me) {
 		p.fact("Name", me.Name)
 		p.fact("Expires", me.ExpiresAt)
 		for _, grant := range me.Grants {

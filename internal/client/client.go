@@ -115,7 +115,7 @@ type Answer[T any] struct {
 }
 
 // Call makes a call whose answer is JSON.
-func Call[T any](ctx context.Context, c *Client, call Request) (Answer[T], error) {
+func (c *Client) Call[T any](ctx context.Context, call Request) (Answer[T], error) {
 	var answer Answer[T]
 	patience := c.workPatience
 	if call.Body == nil {

@@ -46,7 +46,7 @@ func TestPollingRidesOutAnOutageButNotARefusal(t *testing.T) {
 			fmt.Fprint(w, n)
 		}
 	})
-	latest, err := client.Poll(t.Context(), c, client.Request{Path: "/summary"}, func(int) bool { return false })
+	latest, err := c.Poll(t.Context(), client.Request{Path: "/summary"}, func(int) bool { return false })
 	if latest.Value != 3 || fault.CodeOf(err) != fault.Unauthenticated {
 		t.Errorf("latest = %d, error = %v", latest.Value, err)
 	}

@@ -23,7 +23,7 @@ func (c *Client) FindEvent(ctx context.Context, name string) (int64, error) {
 	if numeric && strings.HasPrefix(name, ownIDPrefix) {
 		return own, nil
 	}
-	list, err := Call[review.EventList](ctx, c, Request{Path: "/events", Query: url.Values{"q": {name}}})
+	list, err := c.Call[review.EventList](ctx, Request{Path: "/events", Query: url.Values{"q": {name}}})
 	if err != nil {
 		return 0, err
 	}
@@ -55,13 +55,13 @@ const (
 
 // Poll repeats a call until finished says so, and returns the latest answer, also with an error.
 // It rides out a short outage, provided that the first call was answered.
-func Poll[T any](ctx context.Context, c *Client, call Request, finished func(T) bool) (Answer[T], error) {
+func (c *Client) Poll[T any](ctx context.Context, call Request, finished func(T) bool) (Answer[T], error) {
 	var (
 		latest     Answer[T]
 		answeredAt time.Time
 	)
 	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
-		answer, err := Call[T](ctx, c, call)
+		answer, err := c.Call[T](ctx, call)
 		switch {
 		case err == nil && finished(answer.Value):
 			return answer, nil

@@ -39,7 +39,7 @@ func TestSilenceIsAnOutage(t *testing.T) {
 		"half an answer":    {Path: "/half"},
 		"an unread request": {Path: "/none", Body: strings.Repeat("x", 8<<20)},
 	} {
-		if _, err := client.Call[any](ctx, c, call); fault.CodeOf(err) != fault.Unavailable || ctx.Err() != nil {
+		if _, err := c.Call[any](ctx, call); fault.CodeOf(err) != fault.Unavailable || ctx.Err() != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -56,7 +56,7 @@ func TestPollingOutlivesAStalledAnswer(t *testing.T) {
 		fmt.Fprint(w, n)
 	})
 	c.SetPatience(time.Hour, time.Hour)
-	_, err := client.Poll(orGiveUp(t), c, client.Request{Path: "/summary"}, func(n int) bool {
+	_, err := c.Poll(orGiveUp(t), client.Request{Path: "/summary"}, func(n int) bool {
 		c.SetPatience(10*brief, time.Hour)
 		return n > 2
 	})

@@ -98,7 +98,7 @@ func readRoles(t *table) map[string][]Permission {
 		role.require("permissions", `["events.view", "events.replay"]`)
 		roles[name] = nil
 		for _, text := range role.texts("permissions") {
-			if permission := choose(role, "permissions", text, Permissions()); !slices.Contains(roles[name], permission) {
+			if permission := role.choose("permissions", text, Permissions()); !slices.Contains(roles[name], permission) {
 				roles[name] = append(roles[name], permission)
 			}
 		}
@@ -108,7 +108,7 @@ func readRoles(t *table) map[string][]Permission {
 
 func readGrant(t *table, c *Config) Grant {
 	t.require("role", `"operator"`)
-	g := Grant{Role: choose(t, "role", t.text("role"), sortedNames(c.Roles)), Groups: t.texts("groups"), Subjects: t.texts("subjects")}
+	g := Grant{Role: t.choose("role", t.text("role"), sortedNames(c.Roles)), Groups: t.texts("groups"), Subjects: t.texts("subjects")}
 	for _, email := range t.texts("emails") {
 		if mailbox, domain, _ := strings.Cut(email, "@"); mailbox == "" || domain == "" || strings.ContainsAny(email, "*,; <") {
 			t.fail("emails", `must list whole addresses, one in each pair of quotes: ["oncall@example.com"]`)
@@ -119,7 +119,7 @@ func readGrant(t *table, c *Config) Grant {
 		t.fail("groups", "is required, or else emails or subjects: as it stands this grant names nobody")
 	}
 	for _, source := range t.limit("sources") {
-		g.Sources = append(g.Sources, choose(t, "sources", source, sortedNames(c.Sources)))
+		g.Sources = append(g.Sources, t.choose("sources", source, sortedNames(c.Sources)))
 	}
 	return g
 }

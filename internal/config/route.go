@@ -82,10 +82,10 @@ func readRoute(t *table, sources map[string]*Source) *Route {
 	t.require("ordering", `"independent" (or "history", "latest", "current_state")`)
 	r := &Route{
 		Name:        t.text("name"),
-		Source:      cmp.Or(sources[choose(t, "source", t.text("source"), sortedNames(sources))], &Source{}),
+		Source:      cmp.Or(sources[t.choose("source", t.text("source"), sortedNames(sources))], &Source{}),
 		Types:       readTypes(t, "types"),
-		Ordering:    choose(t, "ordering", t.text("ordering"), []Ordering{Independent, History, Latest, CurrentState}),
-		SideEffects: cmp.Or(choose(t, "side_effects", t.text("side_effects"), []SideEffects{External, Idempotent, None}), External),
+		Ordering:    t.choose("ordering", t.text("ordering"), []Ordering{Independent, History, Latest, CurrentState}),
+		SideEffects: cmp.Or(t.choose("side_effects", t.text("side_effects"), []SideEffects{External, Idempotent, None}), External),
 		Effect:      t.text("effect"),
 		Retry:       readRetry(t),
 		Timeout:     t.duration("timeout", 30*time.Second, time.Hour),

@@ -83,7 +83,7 @@ func readSource(t *table, name string) *Source {
 	t.require("provider", `"stripe"`)
 	t.require("owner", `"Payments on-call"`)
 	t.require("secrets", `["env:WEBHOOK_SECRET"]`)
-	s := &Source{Name: name, Provider: choose(t, "provider", t.text("provider"), provider.Names()), Owner: t.text("owner")}
+	s := &Source{Name: name, Provider: t.choose("provider", t.text("provider"), provider.Names()), Owner: t.text("owner")}
 	s.Settings = readSettings(t, s.Provider)
 	s.Secrets = s.Settings.Secrets
 	s.Accounts = t.limit("accounts")

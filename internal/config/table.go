@@ -218,7 +218,7 @@ func (t *table) positive(key string) float64 {
 }
 
 // choose returns the choice that value spells, or reports it under key.
-func choose[S ~string](t *table, key, value string, choices []S) S {
+func (t *table) choose[S ~string](key, value string, choices []S) S {
 	if i := slices.Index(choices, S(value)); i >= 0 {
 		return choices[i]
 	}

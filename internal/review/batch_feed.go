@@ -75,7 +75,7 @@ func (t *turn) nextItems(ctx context.Context, seen *survey) ([]batchItem, error)
 	if all <= 0 {
 		return nil, nil
 	}
-	return read(ctx, t.Service, access.Scope{All: true}, func(ctx context.Context, r *reading) (items []batchItem, err error) {
+	return t.read(ctx, access.Scope{All: true}, func(ctx context.Context, r *reading) (items []batchItem, err error) {
 		item := batchItem{state: ItemWaiting}
 		r.ask(`
 			SELECT i.event, i.route, i.ordinal, i.revision

@@ -98,7 +98,7 @@ func (s *Service) BatchItems(ctx context.Context, p *access.Principal, id int64,
 	if len(states) == 0 {
 		return ItemPage{}, fault.New(fault.Invalid, "The state must be waiting, requested, held, succeeded, failed, skipped or left_out.")
 	}
-	return read(ctx, s, p.Scope(config.EventsView), func(ctx context.Context, r *reading) (ItemPage, error) {
+	return s.read(ctx, p.Scope(config.EventsView), func(ctx context.Context, r *reading) (ItemPage, error) {
 		page := ItemPage{Items: []Item{}}
 		var item Item
 		var route, ordinal, last int

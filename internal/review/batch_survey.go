@@ -48,7 +48,7 @@ func (r routeState) stuck() int {
 }
 
 func (t *turn) survey(ctx context.Context) (*survey, error) {
-	return read(ctx, t.Service, access.Scope{All: true}, func(ctx context.Context, r *reading) (*survey, error) {
+	return t.read(ctx, access.Scope{All: true}, func(ctx context.Context, r *reading) (*survey, error) {
 		seen := &survey{routes: make([]routeState, len(t.b.routes)), streak: t.b.pacing.Streak, waits: []string{}}
 		var index int
 		r.ask(`SELECT r.route FROM generate_series(0, @routes::int - 1) AS r (route), LATERAL (

@@ -19,7 +19,7 @@ const (
 
 // Cause returns one cause in detail, even after its last event is resolved.
 func (s *Service) Cause(ctx context.Context, p *access.Principal, id int64) (CauseDetail, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (d CauseDetail, err error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (d CauseDetail, err error) {
 		runs, err := r.runs(ctx)
 		if err != nil {
 			return d, err

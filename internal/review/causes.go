@@ -21,7 +21,7 @@ const (
 
 // Causes is the review queue: every cause that still has unresolved events.
 func (s *Service) Causes(ctx context.Context, p *access.Principal, f CauseFilter) (CauseList, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (CauseList, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (CauseList, error) {
 		runs, err := r.runs(ctx)
 		if err != nil {
 			return CauseList{}, err
@@ -56,7 +56,7 @@ func (s *Service) Causes(ctx context.Context, p *access.Principal, f CauseFilter
 
 // OpenCauses counts the causes that need a person.
 func (s *Service) OpenCauses(ctx context.Context, p *access.Principal) (int, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (int, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (int, error) {
 		totals, err := r.totals(ctx)
 		if err != nil {
 			return 0, err

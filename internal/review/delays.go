@@ -16,7 +16,7 @@ import (
 // Delays says, for each route and reason, what is waiting, why, since when, and who owns it.
 // It never estimates when the wait will end.
 func (s *Service) Delays(ctx context.Context, p *access.Principal) (DelayList, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (DelayList, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (DelayList, error) {
 		runs, err := r.runs(ctx)
 		if err != nil {
 			return DelayList{}, err

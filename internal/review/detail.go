@@ -41,7 +41,7 @@ type claim struct {
 
 // Event returns everything that p may know about one event.
 func (s *Service) Event(ctx context.Context, p *access.Principal, id int64) (EventDetail, error) {
-	d, err := view(ctx, s, p, func(ctx context.Context, r *reading) (*dossier, error) { return r.dossier(ctx, p, id) })
+	d, err := s.view(ctx, p, func(ctx context.Context, r *reading) (*dossier, error) { return r.dossier(ctx, p, id) })
 	if err != nil {
 		return EventDetail{}, err
 	}

@@ -14,7 +14,7 @@ import (
 
 // Summary counts the events in every state.
 func (s *Service) Summary(ctx context.Context, p *access.Principal) (Summary, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (Summary, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (Summary, error) {
 		totals, err := r.totals(ctx)
 		return Summary{States: countStates(totals)}, err
 	})
@@ -22,7 +22,7 @@ func (s *Service) Summary(ctx context.Context, p *access.Principal) (Summary, er
 
 // FilterOptions lists the sources, routes and types that p can filter by.
 func (s *Service) FilterOptions(ctx context.Context, p *access.Principal) (FilterOptions, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (FilterOptions, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (FilterOptions, error) {
 		runs, err := r.runs(ctx)
 		return r.filterOptions(runs), err
 	})
@@ -45,7 +45,7 @@ func (r *reading) filterOptions(runs []run) FilterOptions {
 
 // Events returns one page of the events that match a filter.
 func (s *Service) Events(ctx context.Context, p *access.Principal, f Filter, page Paging) (EventList, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (list EventList, err error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (list EventList, err error) {
 		if f, err = f.clean(); err != nil {
 			return list, err
 		}
@@ -164,7 +164,7 @@ const mostNews = 100
 // NewSince counts what has joined a list since the read that gave the mark:
 // events received since, or the growth of its total if that is more.
 func (s *Service) NewSince(ctx context.Context, p *access.Principal, f Filter, mark string) (News, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (news News, err error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (news News, err error) {
 		if f, err = f.clean(); err != nil {
 			return news, err
 		}

@@ -73,7 +73,7 @@ func (s *Service) LookupWithin(ctx context.Context, p *access.Principal, value s
 	if err != nil {
 		return LookupResult{}, err
 	}
-	result, err := read(ctx, s, lookupScope(p), func(ctx context.Context, r *reading) (LookupResult, error) {
+	result, err := s.read(ctx, lookupScope(p), func(ctx context.Context, r *reading) (LookupResult, error) {
 		return r.lookup(ctx, value, received, window{before: start.before, limit: limit})
 	})
 	if err != nil {

@@ -45,7 +45,7 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	metrics, err := read(ctx, c.service, access.Scope{All: true}, gauges)
+	metrics, err := c.service.read(ctx, access.Scope{All: true}, gauges)
 	if err != nil {
 		slog.Warn("could not read the inbox's gauges", "error", err)
 	}

@@ -15,7 +15,7 @@ const causesOnOverview = 5
 
 // Overview says how everything in p's scope stands, with a chart of the period.
 func (s *Service) Overview(ctx context.Context, p *access.Principal, period Period) (Overview, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (o Overview, err error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (o Overview, err error) {
 		period, layout, err := period.or(PeriodHour)
 		if err != nil {
 			return o, err
@@ -103,7 +103,7 @@ func (r *reading) askOnsets(causes []Cause, runs []run) {
 
 // Routes lists the configured routes in p's scope, each with its pause.
 func (s *Service) Routes(ctx context.Context, p *access.Principal) ([]RouteInfo, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) ([]RouteInfo, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) ([]RouteInfo, error) {
 		err := r.send(ctx)
 		routes := []RouteInfo{}
 		for _, route := range r.cfg.Routes {

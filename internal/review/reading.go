@@ -40,16 +40,16 @@ type reading struct {
 }
 
 // view runs look on what p may see. It holds a connection, so look must not use the pool.
-func view[T any](ctx context.Context, s *Service, p *access.Principal, look func(context.Context, *reading) (T, error)) (T, error) {
+func (s *Service) view[T any](ctx context.Context, p *access.Principal, look func(context.Context, *reading) (T, error)) (T, error) {
 	scope, err := scopeOf(p, config.EventsView)
 	if err != nil {
 		var none T
 		return none, err
 	}
-	return read(ctx, s, scope, look)
+	return s.read(ctx, scope, look)
 }
 
-func read[T any](ctx context.Context, s *Service, scope access.Scope, look func(context.Context, *reading) (T, error)) (result T, err error) {
+func (s *Service) read[T any](ctx context.Context, scope access.Scope, look func(context.Context, *reading) (T, error)) (result T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	err = pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{BeginQuery: beginReading}, func(tx pgx.Tx) (err error) {

@@ -102,7 +102,7 @@ func (c Reconciliation) described() Reconciliation {
 
 // Rejections lists the requests that were refused in a period, with the likely fix for each reason.
 func (s *Service) Rejections(ctx context.Context, p *access.Principal, period Period) (RejectionList, error) {
-	return view(ctx, s, p, func(ctx context.Context, r *reading) (RejectionList, error) {
+	return s.view(ctx, p, func(ctx context.Context, r *reading) (RejectionList, error) {
 		period, layout, err := period.or(PeriodDay)
 		if err != nil {
 			return RejectionList{}, err

@@ -51,7 +51,7 @@ func TestInputIsCheckedAndExplained(t *testing.T) {
 		{"POST /lookup", "{\"value\": \"caf\xe9\"}", 400, "UTF-8"},
 		{"POST /batches", `{"action": "replay", "filter": {"cause": 1}}`, 400, "string of digits"},
 		{"POST /batches", `{"action": "replay", "filter": {"from": "today"}}`, 400, "RFC 3339"},
-		{"POST /batches", `{"filter": ` + strings.Repeat("[", 100_000), 400, "must be"},
+		{"POST /batches", `{"filter": ` + strings.Repeat("[", 100_000), 400, "must be an object"},
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
 		reply := p.API("operator", method, p.ids.Replace(path), c.body)
