@@ -17,8 +17,8 @@ import (
 )
 
 // A sealed payload holds one format byte, the query, the number of header values,
-// each name and value, and then the body as an S2 block. Texts have a uvarint length.
-// S2 costs less than the writing that it saves; zstd costs more.
+// each name and value, and then the body as a Snappy block. Texts have a uvarint length.
+// Snappy costs less than the writing that it saves; zstd costs more, and MinLZ blocks end at 8 MiB.
 const (
 	envelopeFormat = 1
 	scratchBytes   = 20 << 10
@@ -49,7 +49,7 @@ func (in *Inbox) Seal(id Identity, m provider.Message) []byte {
 		}
 	}
 	plain = slices.Grow(plain, s2.MaxEncodedLen(len(m.Body)))
-	block := s2.Encode(plain[len(plain):cap(plain)], m.Body)
+	block := s2.EncodeSnappy(plain[len(plain):cap(plain)], m.Body)
 	return in.vault.Seal(nil, plain[:len(plain)+len(block)], id.sealingContext())
 }
 
