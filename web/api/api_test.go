@@ -42,6 +42,8 @@ func TestInputIsCheckedAndExplained(t *testing.T) {
 		{"POST /events/{id}/replay", "reason=fixed", 400, "one JSON object"},
 		{"POST /events/{id}/replay", `{"reason": "a"} {}`, 400, "one JSON object"},
 		{"POST /events/{id}/replay", `{"reason": "a", "force": "yes"}`, 400, "true or false"},
+		{"POST /events/{id}/replay", `{"reason": "a", "revision": "1"}`, 400, `\"revision\" must be a whole number`},
+		{"POST /sources/billing/reconcile", `{"reason": "a", "since": "today"}`, 400, `\"since\" must be an RFC 3339`},
 		{"POST /events/{id}/replay", `{"reason": "` + strings.Repeat("x", 70_000) + `"}`, 400, "limit of 65536 bytes"},
 		{"POST /batches", `{"action": "replay", "filter": {"rout": "fulfilment"}}`, 400, `no field \"rout\" here. This endpoint takes: state`},
 		{"POST /batches", `{"action": "replay", "filter": {"route": "other"}, "Filter": {}}`, 400, `\"Filter\" can be given only once`},

@@ -126,6 +126,8 @@ const timeExample = "an RFC 3339 time, such as 2026-01-31T09:00:00Z"
 
 func describe(t reflect.Type) string {
 	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.Pointer:
+		return describe(t.Elem())
 	case t == reflect.TypeFor[time.Time]():
 		return timeExample
 	case zero.CanInt():
